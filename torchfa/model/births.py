@@ -1,0 +1,106 @@
+"""The birth or death of one column of loadings, with the scores integrated out.
+
+Everything here is in units of the noise. Without the column, a row has covariance
+O = I + L L'. With a column l, and t = l' O^-1 l, the log likelihood gains
+`|Y O^-1 l|^2 / (2 (1 + t)) - n log(1 + t) / 2`.
+"""
+
+import math
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from torchfa.kernels.linalg import diagonal, identity_like, inverse_cholesky
+from torchfa.model import statistics
+from torchfa.samplers import State
+
+POWER_ITERATIONS = 10
+
+
+class Remainder:
+    """The covariance O that the loadings `others` (chain, factor, variable) leave."""
+
+    def __init__(self, others: Tensor) -> None:
+        self.others = others
+        gram = others @ others.mT
+        root = inverse_cholesky(gram + identity_like(gram))
+        self.log_determinant = -2 * diagonal(root).log().sum(-1)
+        self._reduction = root @ others
+
+    def solve(self, vectors: Tensor) -> Tensor:
+        """`vectors @ O^-1`, by Woodbury's identity."""
+        return vectors - vectors.bmm(self._reduction.mT).bmm(self._reduction)
+
+    def draw(self, state: State) -> Tensor:
+        """(chain, 1, variable) from N(0, O)."""
+        chains, factors, variables = self.others.shape
+        draws = state.random.normal((chains, 1, factors + variables), state.dtype).double()
+        return draws[..., factors:] + draws[..., :factors] @ self.others
+
+
+def dot(left: Tensor, right: Tensor) -> Tensor:
+    return (left * right).sum((1, 2))
+
+
+def data_energy(state: State, solved: Tensor) -> Tensor:
+    """`|Y solved|^2`, (chain,)."""
+    projected = statistics.combine_variables(state, solved * statistics.noise_weights(state))
+    return statistics.row_products(projected.double(), projected.double().mT)[:, 0, 0]
+
+
+def log_likelihood_gain(state: State, remainder: Remainder, column: Tensor) -> Tensor:
+    solved = remainder.solve(column)
+    size = dot(solved, column)
+    return (data_energy(state, solved) / (1 + size) - state.sizes["row"] * size.log1p()) / 2
+
+
+class Proposal(NamedTuple):
+    """An equal mixture of a weak column in any direction and the strongest direction left.
+
+    The density is N(0, weak O) / 2 + N(mean, spread O) / 4 + N(-mean, spread O) / 4. `eigenvalue`
+    is the data's variance along `mean`, in units of O.
+    """
+
+    mean: Tensor
+    spread: Tensor
+    weak: float
+    eigenvalue: Tensor
+
+    @classmethod
+    def fit(cls, state: State, remainder: Remainder) -> "Proposal":
+        rows, variables = state.sizes["row"], state.sizes["variable"]
+        weights = statistics.noise_weights(state)
+        direction = state.random.normal(weights.shape).double()
+        for _ in range(POWER_ITERATIONS):
+            solved = remainder.solve(direction).mul_(weights)
+            solved /= torch.linalg.vector_norm(solved, dim=-1, keepdim=True)
+            direction = statistics.scatter_product(state, solved) * weights
+        solved = remainder.solve(direction)
+        norm = dot(solved, direction).sqrt().clamp_(min=1e-300)[:, None, None]
+        eigenvalue = data_energy(state, solved / norm) / rows
+
+        # The spiked covariance model gives a factor's strength from its sample eigenvalue, and
+        # the part of that strength which lies along the sample eigenvector.
+        ratio = variables / rows
+        excess = (eigenvalue - 1 - ratio).clamp(min=2 * ratio**0.5)
+        strength = (excess + (excess**2 - 4 * ratio).clamp(min=0).sqrt()) / 2
+        aligned = ((strength**2 - ratio) / (strength + ratio)).clamp(min=0)
+        mean = direction * (aligned.sqrt()[:, None, None] / norm)
+        return cls(mean, (strength - aligned) / variables, (rows * variables) ** -0.5, eigenvalue)
+
+    def draw(self, state: State, remainder: Remainder) -> Tensor:
+        choice = state.random.uniform(self.spread.shape)
+        sign = (choice > 0.75).double() - (choice < 0.25).double()
+        scale = self.spread.where(sign != 0, self.weak).sqrt()
+        return sign[:, None, None] * self.mean + scale[:, None, None] * remainder.draw(state)
+
+    def log_density(self, remainder: Remainder, column: Tensor, free: Tensor | int) -> Tensor:
+        """The density of the `free` entries; the others are zero in every argument."""
+        vectors = torch.cat([column, self.mean], 1)
+        size, overlap, _, mean_size = (remainder.solve(vectors) @ vectors.mT).flatten(1).unbind(1)
+        weak = -(size / self.weak + free * math.log(self.weak)) / 2
+        strong = -((size + mean_size) / self.spread + free * self.spread.log()) / 2
+        tilt = overlap / self.spread
+        mixture = weak.logaddexp(strong + tilt.logaddexp(-tilt) - math.log(2)) - math.log(2)
+        return mixture - (remainder.log_determinant + free * math.log(2 * math.pi)) / 2

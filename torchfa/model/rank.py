@@ -1,0 +1,55 @@
+"""Counting the factors that stand clear of the noise, and making room for more."""
+
+import torch
+from torch import Tensor
+
+from torchfa.kernels.linalg import cholesky, identity_like
+from torchfa.model import statistics
+from torchfa.model.scores import draw_scores
+from torchfa.samplers import Quantity, State, Update
+
+SPARE_COLUMNS = 4
+
+
+def noise_edge(state: State) -> float:
+    """The largest eigenvalue of the sample covariance of white noise (Marchenko and Pastur)."""
+    return (1 + (state.sizes["variable"] / state.sizes["row"]) ** 0.5) ** 2
+
+
+def principal_axes(grams: Tensor) -> tuple[Tensor, Tensor]:
+    """The strengths of the factors, ascending, and the matrix that takes the loadings to them.
+
+    A strength is an eigenvalue of `(L' S^-1 L) (scores' scores / n)`: the variance along a
+    principal axis of the fit, in units of the noise. `grams` stacks those two matrices.
+    """
+    loading_gram, score_covariance = grams.unbind(-3)
+    root = cholesky(score_covariance + 1e-9 * identity_like(score_covariance))
+    strengths, axes = torch.linalg.eigh(root.mT @ loading_gram @ root)
+    return strengths, root @ axes
+
+
+def strength_grams(state: State) -> Tensor:
+    score_covariance = statistics.score_gram(state) / state.sizes["row"]
+    return torch.stack([statistics.loading_gram(state), score_covariance], 1)
+
+
+def clear_count(state: State) -> Quantity:
+    """`n_factors`: the strengths well above what noise alone can produce."""
+    threshold = 1.5 * (noise_edge(state) - 1)
+
+    def count(grams: Tensor) -> Tensor:
+        return (principal_axes(grams)[0] > threshold).sum(-1)
+
+    return Quantity("n_factors", (), strength_grams, count)
+
+
+def resize(state: State, size: int, keep_first: Tensor | None = None) -> Update:
+    """Give every chain `size` columns, moving those marked in `keep_first` to the front."""
+    old = state.sizes["factor"]
+    if size == old:
+        return {}
+    if keep_first is None:
+        keep_first = state.full(["factor"], True, torch.bool)
+    order = keep_first.byte().argsort(dim=-1, descending=True, stable=True)
+    state.reindex("factor", torch.nn.functional.pad(order, (0, size - old), value=-1))
+    return draw_scores(state)

@@ -1,0 +1,41 @@
+"""The scores given everything else."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from torchfa.kernels.linalg import cholesky, diagonal, identity_like, relax, solve_lower
+from torchfa.model import statistics
+from torchfa.samplers import State, Update
+
+
+def draw_scores(state: State, relaxation: float = 0.0) -> Update:
+    """Row i is N(M^-1 L' S^-1 y_i, M^-1) with M = I + L' S^-1 L, for loadings L and noise S.
+
+    The log likelihood, with the scores integrated out, is a by-product.
+    """
+    gram = statistics.loading_gram(state)
+    factor = cholesky(gram + identity_like(gram))
+    root = solve_lower(factor, identity_like(gram))
+    gain = (root @ statistics.whitened_loadings(state)).mul_(statistics.noise_weights(state))
+    mean = statistics.combine_variables(state, gain)
+
+    strength: Tensor | float = relaxation
+    if relaxation and "rank_changed" in state:
+        # A birth or death integrates the scores out, which leaves nothing to relax against.
+        strength = relaxation * (~state["rank_changed"]).to(mean.dtype)[:, None, None]
+    current = factor.mT.to(mean.dtype) @ state["scores"].mT.to(mean.dtype)
+    white = relax(state.row_random, current, mean, strength)
+    return {
+        "scores": (root.mT.to(mean.dtype) @ white).mT,
+        "log_likelihood": _marginal_log_likelihood(state, factor, mean),
+    }
+
+
+def _marginal_log_likelihood(state: State, factor: Tensor, white_mean: Tensor) -> Tensor:
+    noise = state["noise_variance"]
+    log_determinant = (2 * math.pi * noise).log().sum(-1) + 2 * diagonal(factor).log().sum(-1)
+    explained = white_mean.square().sum((1, 2), dtype=torch.float64)
+    quadratic = (statistics.square_sums(state) / noise).sum(-1) - explained
+    return -(state.sizes["row"] * log_determinant + quadratic) / 2

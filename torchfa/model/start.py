@@ -1,0 +1,47 @@
+"""The spectral start: principal components that stand above the noise."""
+
+import torch
+from torch import Tensor
+
+from torchfa.model import rank, statistics
+from torchfa.samplers import State
+
+_LEAST_NOISE_SHARE = 0.05
+_SPARE_SIZE = 0.01
+
+
+def principal_components(values: Tensor) -> tuple[Tensor, Tensor]:
+    """The eigenvalues, descending, and the (variable, component) axes of `values' values / n`."""
+    rows, variables = values.shape
+    if variables <= rows:
+        scatter = statistics.row_products(values.mT[None], values)[0]
+        eigenvalues, axes = torch.linalg.eigh(scatter.double() / rows)
+    else:
+        eigenvalues, left = torch.linalg.eigh((values @ values.mT).double() / rows)
+        axes = torch.nn.functional.normalize(values.mT @ left.to(values.dtype), dim=0).double()
+    return eigenvalues.flip(0), axes.flip(1)
+
+
+def spectral_start(state: State, fixed: int | None, limit: int) -> int:
+    """Set the capacity, the loadings and the noise. Returns the number of components taken.
+
+    `fixed` is a capacity that the user chose; otherwise there are spare columns, up to `limit`.
+    """
+    variance = state.data.mean_squares
+    values = state.data.values / variance.sqrt().to(state.data.values.dtype)
+    eigenvalues, axes = principal_components(values)
+    if fixed is None:
+        count = min(int((eigenvalues > rank.noise_edge(state)).sum()), limit)
+        capacity = min(count + rank.SPARE_COLUMNS, limit)
+    else:
+        count, capacity = min(fixed, len(eigenvalues)), fixed
+    state.reindex("factor", torch.full((state.chains, capacity), -1, device=state.device))
+
+    taken = axes[:, :count] * (eigenvalues[:count] - 1).clamp(min=_LEAST_NOISE_SHARE).sqrt()
+    noise = (1 - taken.square().sum(1)).clamp(min=_LEAST_NOISE_SHARE) * variance
+    # Columns that are exactly zero would send a continuous prior's precision to infinity.
+    loadings = _SPARE_SIZE * state.random.normal(state.shape("factor", "variable")).mT
+    loadings[..., :count] += taken
+    loadings *= variance.sqrt()[:, None]
+    state.update({"loadings": loadings, "noise_variance": noise.repeat(state.chains, 1)})
+    return count

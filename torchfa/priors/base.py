@@ -1,0 +1,196 @@
+"""The class to subclass for a new prior."""
+
+import functools
+import inspect
+import warnings
+from abc import ABC, abstractmethod
+from numbers import Integral
+
+import torch
+from torch import Tensor
+
+from torchfa.model import noise, rank
+from torchfa.model.linear_moves import rotate_and_shear
+from torchfa.model.loadings import scan_loadings
+from torchfa.model.observations import Observations
+from torchfa.model.scores import draw_scores
+from torchfa.model.start import spectral_start
+from torchfa.samplers import Quantity, Stage, State, Step, Update, Variable
+
+ADAPT_EVERY = 10
+_DEFINE_THE_PRIOR = ("conditional_update", "draw_prior", "loading_precision", "loading_mask")
+
+
+class Prior(ABC):
+    """A prior on the loadings. It holds hyperparameters only; its variables live in the state.
+
+    A shrinkage prior implements the four abstract methods and inherits the rest of the sampler.
+    `n_factors` fixes the rank and `max_factors` caps it; with neither, capacity grows in warm-up.
+    """
+
+    family = "gaussian"  # which predictive density the draws define
+    symmetry = "rotation"  # what alignment may do to a draw
+    standardize: bool | None = True  # True: per column; False: one scale for all; None: no scale
+    noise_rate: float | None = None  # None learns it
+    default_warmup = 500
+    relaxation = -0.7
+
+    def __init__(self, n_factors: int | None = None, max_factors: int | None = None) -> None:
+        for name, value in (("n_factors", n_factors), ("max_factors", max_factors)):
+            if value is not None and not (isinstance(value, Integral) and value >= 1):
+                raise ValueError(f"{name} must be a whole number of at least 1, not {value!r}.")
+        if n_factors is not None and max_factors is not None:
+            raise ValueError("n_factors fixes the rank and max_factors caps it: give only one.")
+        self.n_factors, self.max_factors = n_factors, max_factors
+
+    @abstractmethod
+    def variables(self, data: Observations) -> list[Variable]:
+        """The prior's own variables."""
+
+    @abstractmethod
+    def draw_prior(self, state: State) -> Update:
+        """A draw of the prior's own variables that ignores the loadings."""
+
+    @abstractmethod
+    def conditional_update(self, state: State) -> Update:
+        """New values of the prior's own variables, given `state["loadings"]`."""
+
+    @abstractmethod
+    def loading_precision(self, state: State) -> Tensor:
+        """The prior precision of the loadings: (chain, variable or 1, factor or 1)."""
+
+    def loading_mask(self, state: State) -> Tensor | None:
+        """False where a loading is exactly zero: (chain, variable or 1, factor)."""
+        return None
+
+    def scale_moves(self) -> list[Step]:
+        """Steps that trade a column's scale between scores, loadings and this very prior."""
+        return []
+
+    def rank_moves(self, data: Observations) -> list[Step]:
+        """Steps that assume this very prior and integrate out the scores, which are drawn next."""
+        return []
+
+    # The sampler
+
+    def model_variables(self, data: Observations) -> list[Variable]:
+        return [
+            Variable("loadings", ("variable", "factor")),
+            Variable("scores", ("row", "factor")),
+            Variable("noise_variance", ("variable",), 1.0, torch.float64),
+            Variable("noise_rate", (), self.noise_rate or 0.3, torch.float64),
+            Variable("log_likelihood", (), 0.0, torch.float64),
+        ]
+
+    def stages(self, data: Observations, warmup: int) -> list[Stage]:
+        """The whole run. The caller sets the length of the last stage, which is the sampling."""
+        search, settle = round(0.3 * warmup), round(0.5 * warmup)
+        exact = self.sweep(data, self.relaxation)
+        precision = Step("check precision", noise.raise_precision_if_needed, ADAPT_EVERY, True)
+        adapt = [precision]
+        if self.n_factors is None:
+            adapt.append(Step("resize", self.resize, ADAPT_EVERY, on_host=True))
+        return [
+            Stage("search", [*self.search_steps(), *adapt, *self.sweep(data)], search, self.start),
+            Stage("settle", [*adapt, *exact], settle),
+            Stage("burn in", [precision, *exact], warmup - search - settle),
+            Stage("sampling", list(exact), 0, noise.raise_precision_if_needed, sampling=True),
+        ]
+
+    def sweep(self, data: Observations, relaxation: float = 0.0) -> list[Step]:
+        """The exact steps of one sweep. A negative `relaxation` over-relaxes the Gaussian draws."""
+
+        def draw_loadings(state: State) -> Update:
+            precision, mask = self.loading_precision(state), self.loading_mask(state)
+            return scan_loadings(state, precision, mask, relaxation)
+
+        return [
+            *self.basis_moves(relaxation),
+            *self._if_still_valid("scale_moves"),
+            Step("loadings", draw_loadings),
+            Step("noise", noise.draw_noise),
+            *([Step("noise rate", noise.draw_noise_rate)] if self.noise_rate is None else []),
+            Step("prior", self.conditional_update),
+            *self._if_still_valid("rank_moves", data),
+            Step("scores", functools.partial(draw_scores, relaxation=relaxation)),
+        ]
+
+    def basis_moves(self, relaxation: float) -> list[Step]:
+        def move(state: State) -> Update:
+            mask = self.loading_mask(state)
+            if mask is not None and mask.shape[1] > 1:
+                return {}  # mixing the columns would fill in their zeros
+            active = None if mask is None else mask[:, 0]
+            return rotate_and_shear(state, self.loading_precision(state), active, relaxation)
+
+        return [Step("rotate and shear", move)]
+
+    def quantities(self, state: State) -> list[Quantity]:
+        """What to record beside the stored variables; `n_factors` comes first."""
+        if (fixed := self.n_factors) is None:
+            return [rank.clear_count(state)]
+        return [Quantity("n_factors", (), lambda state: state.full((), fixed, torch.int64))]
+
+    # Warm-up
+
+    def capacity_limit(self, state: State) -> int:
+        return min(self.max_factors or state.sizes["variable"], state.sizes["variable"])
+
+    def start(self, state: State) -> Update:
+        components = spectral_start(state, self.n_factors, self.capacity_limit(state))
+        self.start_own_variables(state, components)
+        return draw_scores(state)
+
+    def start_own_variables(self, state: State, components: int) -> None:
+        """Fit the prior's variables to the first loadings, which have `components` real columns."""
+        state.update(self.draw_prior(state))
+        for _ in range(20):
+            state.update(self.conditional_update(state))
+
+    def search_steps(self) -> list[Step]:
+        """Steps, not necessarily exact, that help the first stage to find the rank."""
+        return []
+
+    def resize(self, state: State) -> Update:
+        """Keep a few columns more than any chain has clear factors."""
+        wanted = int(rank.clear_count(state).now(state).max()) + rank.SPARE_COLUMNS
+        size = max(min(wanted, self.capacity_limit(state)), state.sizes["factor"])
+        return rank.resize(state, size)
+
+    def _if_still_valid(self, moves: str, *arguments: object) -> list[Step]:
+        """The steps of the method `moves`, unless a subclass has changed the prior under them."""
+        steps = getattr(self, moves)(*arguments)
+        classes = type(self).__mro__
+        owner = next(cls for cls in classes if moves in vars(cls))
+        subclasses = classes[: classes.index(owner)]
+        changed = [name for cls in subclasses for name in _DEFINE_THE_PRIOR if name in vars(cls)]
+        if steps and changed:
+            warnings.warn(
+                f"{type(self).__name__} overrides {changed[0]}, so it runs without "
+                f"{owner.__name__}.{moves}, which assumes {owner.__name__}'s own prior. If those "
+                f"steps still hold, write `{moves} = {owner.__name__}.{moves}` in the class.",
+                stacklevel=2,
+            )
+            return []
+        return steps
+
+    def __repr__(self) -> str:
+        """The constructor call, with the numbers that differ from its defaults."""
+        settings = [
+            f"{name}={value!r}"
+            for name, parameter in inspect.signature(type(self)).parameters.items()
+            if isinstance(value := getattr(self, name, None), int | float | str | tuple)
+            and value != parameter.default
+        ]
+        return f"{type(self).__name__}({', '.join(settings)})"
+
+
+def require_positive(**hyperparameters: float | None) -> None:
+    for name, value in hyperparameters.items():
+        if value is not None and not 0 < value < float("inf"):
+            raise ValueError(f"{name} must be a positive number, not {value!r}.")
+
+
+def detectable_variance(state: State) -> float:
+    """The smallest loading variance that n rows of p standardised columns can tell from noise."""
+    return (state.sizes["row"] * state.sizes["variable"]) ** -0.5

@@ -1,0 +1,203 @@
+"""The cumulative shrinkage process, with a spike at exactly zero."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from torchfa.kernels.linalg import diagonal
+from torchfa.model import births, rank, statistics
+from torchfa.model.linear_moves import scale_columns
+from torchfa.model.observations import Observations
+from torchfa.model.scores import draw_scores
+from torchfa.priors.base import ADAPT_EVERY, Prior, detectable_variance, require_positive
+from torchfa.priors.registry import register_prior
+from torchfa.samplers import Quantity, State, Step, Update, Variable
+
+
+@register_prior("cusp")
+class CUSP(Prior):
+    """Legramanti, Durante and Dunson (2020), Bayesian cumulative shrinkage for infinite
+    factorizations, Biometrika 107.
+
+        number of active columns  ~ Poisson(alpha), up to the capacity
+        column_variance_h         ~ InverseGamma(slab_shape, scale=slab_scale)
+        loading_jh                ~ N(0, column_variance_h) if column h is active, else 0
+
+    The Poisson law is the paper's stick-breaking with the sticks and the order summed out.
+    `slab_scale=None` is a multiple of 1 / sqrt(n p), the size of loading that the data can show.
+    """
+
+    slab_multiple = 30.0
+    births = 1
+
+    def __init__(
+        self,
+        n_factors: int | None = None,
+        max_factors: int | None = None,
+        *,
+        alpha: float = 5.0,
+        slab_shape: float = 2.0,
+        slab_scale: float | None = None,
+        noise_rate: float | None = None,
+    ) -> None:
+        super().__init__(n_factors, max_factors)
+        require_positive(alpha=alpha, slab_shape=slab_shape, slab_scale=slab_scale)
+        require_positive(noise_rate=noise_rate)
+        self.alpha, self.slab_shape, self.slab_scale = alpha, slab_shape, slab_scale
+        self.noise_rate = noise_rate
+
+    def variables(self, data: Observations) -> list[Variable]:
+        return [
+            Variable("column_active", ("factor",), fill=False, dtype=torch.bool),
+            Variable("column_variance", ("factor",), fill=1.0, dtype=torch.float64),
+            Variable("rank_changed", (), fill=False, dtype=torch.bool, stored=False),
+        ]
+
+    def draw_prior(self, state: State) -> Update:
+        capacity = state.sizes["factor"]
+        counts = torch.arange(capacity + 1, device=state.device, dtype=torch.float64)
+        log_weights = counts * math.log(self.alpha) - (counts + 1).lgamma()
+        count = state.random.categorical(log_weights.expand(state.chains, -1))[:, None]
+        place = state.random.uniform(state.shape("factor")).argsort()
+        scale = state.full(["factor"], self._slab_scale(state), torch.float64)
+        return {
+            "column_active": place < (self.n_factors or count),
+            "column_variance": state.random.inverse_gamma(self.slab_shape, scale),
+        }
+
+    def loading_precision(self, state: State) -> Tensor:
+        return 1 / state["column_variance"][:, None]
+
+    def loading_mask(self, state: State) -> Tensor:
+        return state["column_active"][:, None]
+
+    def conditional_update(self, state: State) -> Update:
+        free = self.loading_mask(state).expand_as(state["loadings"]).sum(1)
+        variance = state.random.inverse_gamma(*self._slab_given(state, state["loadings"], free))
+        return {"column_variance": variance}
+
+    def scale_moves(self) -> list[Step]:
+        return [Step("scale", self._scale)]
+
+    def rank_moves(self, data: Observations) -> list[Step]:
+        return [] if self.n_factors else [Step("birth or death", self._births_and_deaths)]
+
+    def quantities(self, state: State) -> list[Quantity]:
+        count = Quantity("active_columns", (), lambda state: state["column_active"].sum(1))
+        return [*super().quantities(state), count]
+
+    def _slab_scale(self, state: State) -> float:
+        return self.slab_scale or self.slab_multiple * detectable_variance(state)
+
+    def _slab_given(self, state: State, loadings: Tensor, free: Tensor) -> tuple[Tensor, Tensor]:
+        """The shape and scale of a column's variance, given its `free` non-zero loadings."""
+        squares = loadings.square().sum(1).double()
+        return self.slab_shape + free.double() / 2, self._slab_scale(state) + squares / 2
+
+    def _scale(self, state: State) -> Update:
+        """Scale a column's scores by sqrt(u) and its variance by 1 / u, with u from its gamma."""
+        variance = state["column_variance"]
+        rate = diagonal(statistics.score_gram(state)) / 2 + self._slab_scale(state) / variance
+        scale = state.random.gamma(state.sizes["row"] / 2 + self.slab_shape, rate)
+        return {**scale_columns(state, scale), "column_variance": variance / scale}
+
+    def _births_and_deaths(self, state):
+        changed = state.full((), False, torch.bool)
+        for _ in range(self.births):
+            u = self._birth_or_death(state)
+            changed = changed | u["rank_changed"]
+            state.update(u)
+        return {**u, "rank_changed": changed}
+
+    def _birth_or_death(self, state: State) -> Update:
+        active, random = state["column_active"], state.random
+        whitened, weights = statistics.whitened_loadings(state), statistics.noise_weights(state)
+        frailty = (-2 * diagonal(statistics.loading_gram(state)).log()).where(active, -math.inf)
+        birth = random.uniform(state.shape()) < 0.5
+        eligible = active != birth[:, None]
+        choice = random.categorical(frailty.where(active, 0).where(eligible, -math.inf))
+        slot = torch.arange(active.shape[1], device=state.device) == choice[:, None]
+
+        remainder = births.Remainder(whitened * ~slot[..., None])
+        proposal = births.Proposal.fit(state, remainder)
+        old = slot[:, None].double() @ whitened
+        column = proposal.draw(state, remainder).where(birth[:, None, None], old)
+        free = state.full((), state.sizes["variable"], torch.float64)
+
+        own = -2 * births.dot(column, column).log()
+        picked = own - own.logaddexp(frailty.masked_fill(slot, -math.inf).logsumexp(1))
+        shape, scale = self._slab_given(state, (column / weights).mT, free[:, None])
+        log_slab = (
+            (shape.lgamma() - shape * scale.log())[:, 0]
+            + self.slab_shape * math.log(self._slab_scale(state))
+            - math.lgamma(self.slab_shape)
+            - free * (math.log(2 * math.pi) / 2)
+            - weights.log().sum((1, 2))
+        )
+        log_ratio = (
+            births.log_likelihood_gain(state, remainder, column)
+            + math.log(self.alpha)
+            + picked
+            + log_slab
+            - proposal.log_density(remainder, column, free)
+        )
+        accepted = random.accept(log_ratio.where(birth, -log_ratio)) & eligible.any(1)
+        switched = slot & accepted[:, None]
+        born = birth[:, None]
+        variance = random.inverse_gamma(
+            shape.where(born, self.slab_shape), scale.where(born, self._slab_scale(state))
+        )
+        new = (column / weights * born[..., None]).to(state.dtype)
+        return {
+            "loadings": new.where(switched[..., None], state["loadings"].mT).mT,
+            "column_active": active ^ switched,
+            "column_variance": variance.where(switched, state["column_variance"]),
+            "rank_changed": accepted,
+        }
+
+    # Warm-up
+
+    def start_own_variables(self, state: State, components: int) -> None:
+        slots = torch.arange(state.sizes["factor"], device=state.device)
+        active = (slots < (self.n_factors or components)).repeat(state.chains, 1)
+        state.update({"column_active": active, "loadings": state["loadings"] * active[:, None]})
+        state.update(self.conditional_update(state))
+
+    def search_steps(self) -> list[Step]:
+        if self.n_factors:
+            return []
+        return [
+            Step("prune", self._prune, ADAPT_EVERY, on_host=True),
+            Step("forced birth", self._forced_birth, 2),
+        ]
+
+    def resize(self, state: State) -> Update:
+        active = state["column_active"]
+        wanted = int(active.sum(1).max()) + rank.SPARE_COLUMNS
+        return rank.resize(state, min(wanted, self.capacity_limit(state)), active)
+
+    def _forced_birth(self, state: State) -> Update:
+        """Switch on a spare column wherever the data still hold a direction above the noise."""
+        active = state["column_active"]
+        proposal = births.Proposal.fit(state, births.Remainder(statistics.whitened_loadings(state)))
+        first_spare = ~active & ((~active).cumsum(1) == 1)
+        born = first_spare & (proposal.eigenvalue > 1.25 * rank.noise_edge(state))[:, None]
+        column = (proposal.mean / statistics.noise_weights(state)).to(state.dtype)
+        loadings = column.where(born[..., None], state["loadings"].mT).mT
+        return self._restart(state, {"loadings": loadings, "column_active": active | born})
+
+    def _prune(self, state: State) -> Update:
+        """Turn to the principal axes, and hand the weak ones back to the noise."""
+        strengths, axes = rank.principal_axes(rank.strength_grams(state))
+        keep = strengths.flip(1) > 2 * rank.noise_edge(state)
+        loadings = (axes.flip(2).mT.to(state.dtype) @ state["loadings"].mT).mT
+        noise = state["noise_variance"] + (loadings * ~keep[:, None]).square().sum(2)
+        kept = {"loadings": loadings * keep[:, None], "noise_variance": noise}
+        return self._restart(state, {**kept, "column_active": keep})
+
+    def _restart(self, state: State, values: Update) -> Update:
+        """Take `values`, and bring the column variances and the scores into line with them."""
+        state.update(values)
+        state.update(self.conditional_update(state))
+        return draw_scores(state)

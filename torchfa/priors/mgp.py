@@ -1,0 +1,152 @@
+"""The multiplicative gamma process."""
+
+import functools
+from typing import Self
+
+import torch
+from torch import Tensor
+
+from torchfa.kernels.linalg import diagonal
+from torchfa.model import statistics
+from torchfa.model.linear_moves import rotate_by_metropolis, scale_columns
+from torchfa.model.observations import Observations
+from torchfa.priors.base import ADAPT_EVERY, Prior, detectable_variance, require_positive
+from torchfa.priors.registry import register_prior
+from torchfa.samplers import State, Step, Update, Variable
+
+_LARGEST_PRECISION = 1e24  # its products must fit in float32
+
+
+@register_prior("mgp")
+class MGP(Prior):
+    """Bhattacharya and Dunson (2011), Sparse Bayesian infinite factor models, Biometrika 98.
+
+        loading_jh        ~ N(0, 1 / (local_precision_jh * shrinkage_1 * ... * shrinkage_h))
+        local_precision   ~ Gamma(degrees / 2, rate=degrees / 2)
+        shrinkage_1       ~ Gamma(first_shape, rate=first_rate)
+        shrinkage_h       ~ Gamma(later_shape, rate=1)
+
+    `first_rate=None` is 30 / sqrt(n p), which follows the size of loading that the data can show.
+    """
+
+    def __init__(
+        self,
+        n_factors: int | None = None,
+        max_factors: int | None = None,
+        *,
+        first_shape: float = 2.1,
+        later_shape: float = 3.1,
+        first_rate: float | None = None,
+        degrees: float = 3.0,
+        noise_rate: float | None = None,
+    ) -> None:
+        super().__init__(n_factors, max_factors)
+        require_positive(first_shape=first_shape, later_shape=later_shape, first_rate=first_rate)
+        require_positive(degrees=degrees, noise_rate=noise_rate)
+        self.first_shape, self.later_shape, self.first_rate = first_shape, later_shape, first_rate
+        self.degrees, self.noise_rate = degrees, noise_rate
+
+    @classmethod
+    def published(cls, n_factors: int | None = None, max_factors: int | None = None) -> Self:
+        """The paper's fixed rates: 1 for the first shrinkage term, and 0.3 for the noise."""
+        return cls(n_factors, max_factors, first_rate=1.0, noise_rate=0.3)
+
+    def variables(self, data: Observations) -> list[Variable]:
+        return [
+            Variable("local_precision", ("variable", "factor"), fill=1.0, stored=False),
+            Variable("shrinkage", ("factor",), fill=1.0, dtype=torch.float64),
+        ]
+
+    def draw_prior(self, state: State) -> Update:
+        half = self.degrees / 2
+        local = state.random.gamma(half, state.full(["factor", "variable"], half)).mT
+        shrinkage = state.random.gamma(*self._shapes_and_rates(state))
+        return {"local_precision": local, "shrinkage": shrinkage}
+
+    def loading_precision(self, state: State) -> Tensor:
+        return state["local_precision"] * _column_precision(state)
+
+    def conditional_update(self, state: State) -> Update:
+        energy = _energy(state, state["loadings"])
+        local = self._draw_local(state, energy)
+        column_energy = energy.mul_(local).sum(1).double()
+        shrinkage, _ = self._scale_precisions(state, state.sizes["variable"], column_energy)
+        return {"local_precision": local, "shrinkage": shrinkage}
+
+    def scale_moves(self) -> list[Step]:
+        return [Step("scale", self._scale), Step("collapsed rotation", self._rotate)]
+
+    def start_own_variables(self, state: State, components: int) -> None:
+        """Keep the fill values: a prior draw would shrink the later components away unseen."""
+        for _ in range(20):
+            state.update(self.conditional_update(state))
+
+    def search_steps(self) -> list[Step]:
+        return [Step("sort columns", _sort_columns, ADAPT_EVERY, on_host=True)]
+
+    def _draw_local(self, state: State, energy: Tensor) -> Tensor:
+        return state.random.gamma((self.degrees + 1) / 2, energy + self.degrees / 2)
+
+    def _rotate(self, state: State) -> Update:
+        """Rotate with the local precisions integrated out, which leaves Student's t."""
+
+        def log_prior(loadings: Tensor) -> Tensor:
+            logs = _energy(state, loadings).add_(self.degrees / 2).log_()
+            return -(self.degrees + 1) / 2 * logs.sum(1, dtype=torch.float64)
+
+        moved = rotate_by_metropolis(state, state["shrinkage"].cumprod(1), log_prior)
+        local = self._draw_local(state, _energy(state, moved["loadings"]))
+        return {**moved, "local_precision": local}
+
+    def _scale(self, state: State) -> Update:
+        """Scale each column's squared scores and its precision together; the loadings give way."""
+        energy = diagonal(statistics.score_gram(state)) / 2
+        shrinkage, scale = self._scale_precisions(state, state.sizes["row"], energy)
+        return {**scale_columns(state, scale), "shrinkage": shrinkage}
+
+    def _scale_precisions(self, state: State, count: int, energy: Tensor) -> tuple[Tensor, Tensor]:
+        """Multiply each column's precision by a u with likelihood `u^(count / 2) exp(-u energy)`.
+
+        The column's shrinkage term gains u and the next one loses it, so no other column changes:
+        drawing one term alone would move all later columns, and so hardly moves. The proposal is
+        u's conditional but for the next term's prior. Even columns go together, then odd ones.
+        Returns the new shrinkage and u.
+        """
+        following = functools.partial(torch.nn.functional.pad, pad=(-1, 1))
+        shapes, rates = self._shapes_and_rates(state)
+        shapes = shapes - following(shapes) + count / 2
+        shrinkage, total = state["shrinkage"].clone(), torch.ones_like(energy)
+        # A proposal needs a positive shape, which a very small count may not give.
+        draws = state.random.gamma(shapes.clamp(min=0.5), total)
+        surplus = shapes - shapes.clamp(min=0.5)
+        for parity in (0, 1):
+            proposal = draws / (energy + rates * shrinkage)
+            log_ratio = following(shrinkage) * (1 - 1 / proposal) + surplus * proposal.log()
+            scale = proposal.where(state.random.accept(log_ratio), 1.0)
+            scale[:, 1 - parity :: 2].fill_(1)
+            shrinkage *= scale
+            shrinkage[:, 1:] /= scale[:, :-1]
+            total *= scale
+        return shrinkage, total
+
+    def _shapes_and_rates(self, state: State) -> tuple[Tensor, Tensor]:
+        shapes = state.full(["factor"], self.later_shape, torch.float64)
+        rates = torch.ones_like(shapes)
+        shapes[:, 0].fill_(self.first_shape)
+        rates[:, 0].fill_(self.first_rate or 30 * detectable_variance(state))
+        return shapes, rates
+
+
+def _column_precision(state: State) -> Tensor:
+    return state["shrinkage"].cumprod(1).clamp_(max=_LARGEST_PRECISION).to(state.dtype)[:, None]
+
+
+def _energy(state: State, loadings: Tensor) -> Tensor:
+    return loadings.square().mul_(_column_precision(state) / 2)
+
+
+def _sort_columns(state: State) -> Update:
+    """Put the weak columns last. No exact step carries one past a strong column."""
+    log_precision, order = state["shrinkage"].log().cumsum(1).sort(1)
+    state.reindex("factor", order)
+    return {"shrinkage": torch.nn.functional.pad(log_precision, (1, 0)).diff().exp()}
