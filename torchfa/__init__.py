@@ -1,0 +1,26 @@
+"""Bayesian factor analysis by Gibbs sampling, on PyTorch."""
+
+from torchfa import priors, samplers
+from torchfa.fitting import Sampler, fit
+from torchfa.posterior import ConvergenceWarning, Posterior, load
+from torchfa.priors import Prior, register_prior, registered_priors
+from torchfa.samplers import NonFiniteError
+from torchfa.simulation import Simulation, simulate
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "ConvergenceWarning",
+    "NonFiniteError",
+    "Posterior",
+    "Prior",
+    "Sampler",
+    "Simulation",
+    "fit",
+    "load",
+    "priors",
+    "register_prior",
+    "registered_priors",
+    "samplers",
+    "simulate",
+]

@@ -104,3 +104,47 @@ class Proposal(NamedTuple):
         tilt = overlap / self.spread
         mixture = weak.logaddexp(strong + tilt.logaddexp(-tilt) - math.log(2)) - math.log(2)
         return mixture - (remainder.log_determinant + free * math.log(2 * math.pi)) / 2
+
+
+class Change(NamedTuple):
+    """A proposed `birth` (chain,) or death in `slot` (chain, factor), which is one-hot or empty.
+
+    `column` (chain, 1, variable) is in the data's units. `log_odds` is the Metropolis-Hastings
+    ratio of the birth, but for the prior of the column.
+    """
+
+    birth: Tensor
+    slot: Tensor
+    column: Tensor
+    log_odds: Tensor
+
+    def decide(self, state: State, log_prior: Tensor) -> Tensor:
+        """`slot` where the change is accepted. `log_prior` is the intensity of such columns."""
+        log_ratio = self.log_odds + log_prior
+        return self.slot & state.random.accept(log_ratio.where(self.birth, -log_ratio))[:, None]
+
+
+def propose(state: State, active: Tensor) -> Change:
+    """Propose a birth in a free slot, or the death of an active column, weak ones above all."""
+    whitened, weights = statistics.whitened_loadings(state), statistics.noise_weights(state)
+    frailty = _log_frailty(diagonal(statistics.loading_gram(state))).where(active, -math.inf)
+    birth = state.random.uniform(state.shape()) < 0.5
+    eligible = active != birth[:, None]
+    choice = state.random.categorical(frailty.where(active, 0).where(eligible, -math.inf))
+    slot = eligible & (torch.arange(active.shape[1], device=state.device) == choice[:, None])
+
+    remainder = Remainder(whitened * ~slot[..., None])
+    proposal = Proposal.fit(state, remainder)
+    old = slot[:, None].double() @ whitened
+    column = proposal.draw(state, remainder).where(birth[:, None, None], old)
+
+    own = _log_frailty(dot(column, column))
+    log_picked = own - own.logaddexp(frailty.masked_fill(slot, -math.inf).logsumexp(1))
+    log_proposal = proposal.log_density(remainder, column, state.sizes["variable"])
+    log_proposal = log_proposal + weights.log().sum((1, 2))
+    log_odds = log_likelihood_gain(state, remainder, column) + log_picked - log_proposal
+    return Change(birth, slot, column / weights, log_odds)
+
+
+def _log_frailty(square_norm: Tensor) -> Tensor:
+    return -2 * square_norm.log()

@@ -14,6 +14,8 @@ from torchfa.kernels.random import RandomStream
 from torchfa.model import statistics
 from torchfa.samplers import State, Update
 
+_ANGLE = 8.0  # the spread of a proposed angle, times sqrt(p)
+
 
 def rotate_and_shear(
     state: State, precision: Tensor, active: Tensor | None = None, relaxation: float = 0.0
@@ -51,6 +53,8 @@ def rotate_by_metropolis(
     angles can be far wider than those scales would allow.
     """
     size, variables = state.sizes["factor"], state.sizes["variable"]
+    if size < 2:
+        return {"loadings": state["loadings"]}
     gram, loadings = statistics.score_gram(state), state["loadings"].mT
     shuffle = identity_like(gram)[state.random.uniform(state.shape("factor")).argsort()]
     gauge = column_precision[..., None] ** (_balance(state) / 2)
@@ -60,14 +64,12 @@ def rotate_by_metropolis(
         rotation = shuffle.mT @ givens(angle, size) @ shuffle
         return ((rotation / ratio).to(state.dtype) @ loadings).mT, rotation * ratio
 
-    angle = state.random.normal((state.chains, size // 2), gram.dtype) * (ANG[0] / variables**0.5)
+    angle = state.random.normal((state.chains, size // 2), gram.dtype) * (_ANGLE / variables**0.5)
     proposed, basis = turn(angle)
     gain = log_prior(proposed) - log_prior(loadings.mT) - diagonal(basis @ gram @ basis.mT - gram) / 2
     pair_gain = (shuffle @ gain[..., None])[:, : size // 2 * 2].view(*angle.shape, 2).sum(-1)
     accepted, basis = turn(angle * state.random.accept(pair_gain))
     return {"loadings": accepted, "scores": (basis.to(state.dtype) @ state["scores"].mT).mT}
-
-ANG=[6]
 
 def scale_columns(state: State, factor: Tensor) -> dict[str, Tensor]:
     """Multiply each column's squared scores by `factor` (chain, factor); the loadings give way."""

@@ -35,7 +35,9 @@ def strength_grams(state: State) -> Tensor:
 
 def clear_count(state: State) -> Quantity:
     """`n_factors`: the strengths well above what noise alone can produce."""
-    threshold = 1.5 * (noise_edge(state) - 1)
+    rows, variables = state.sizes["row"], state.sizes["variable"]
+    # Three times the detection limit, with a margin for small tables.
+    threshold = 3 * (variables / rows) ** 0.5 * (1 + 4 / variables + 4 / rows)
 
     def count(grams: Tensor) -> Tensor:
         return (principal_axes(grams)[0] > threshold).sum(-1)

@@ -21,14 +21,14 @@ def draw_scores(state: State, relaxation: float = 0.0) -> Update:
     gain = (root @ statistics.whitened_loadings(state)).mul_(statistics.noise_weights(state))
     mean = statistics.combine_variables(state, gain)
 
-    strength: Tensor | float = relaxation
-    if relaxation and "rank_changed" in state:
-        # A birth or death integrates the scores out, which leaves nothing to relax against.
-        strength = relaxation * (~state["rank_changed"]).to(mean.dtype)[:, None, None]
+    # A step that integrated the scores out has left nothing to relax against.
+    stale = state["scores_stale"]
+    strength = relaxation * (~stale).to(mean.dtype)[:, None, None]
     current = factor.mT.to(mean.dtype) @ state["scores"].mT.to(mean.dtype)
     white = relax(state.row_random, current, mean, strength)
     return {
         "scores": (root.mT.to(mean.dtype) @ white).mT,
+        "scores_stale": torch.zeros_like(stale),
         "log_likelihood": _marginal_log_likelihood(state, factor, mean),
     }
 

@@ -1,0 +1,8 @@
+"""The built-in priors, the class to subclass for a new one, and the registry of names."""
+
+from torchfa.priors.base import Prior
+from torchfa.priors.cusp import CUSP
+from torchfa.priors.mgp import MGP
+from torchfa.priors.registry import register_prior, registered_priors
+
+__all__ = ["CUSP", "MGP", "Prior", "register_prior", "registered_priors"]

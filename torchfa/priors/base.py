@@ -9,7 +9,7 @@ from numbers import Integral
 import torch
 from torch import Tensor
 
-from torchfa.model import noise, rank
+from torchfa.model import identified, noise, rank
 from torchfa.model.linear_moves import rotate_and_shear
 from torchfa.model.loadings import scan_loadings
 from torchfa.model.observations import Observations
@@ -73,10 +73,19 @@ class Prior(ABC):
 
     # The sampler
 
+    def check(self, data: Observations) -> None:
+        """Refuse, before any sampling, data that this prior cannot fit."""
+        if (self.n_factors or 0) > data.sizes["variable"]:
+            raise ValueError(
+                f"n_factors={self.n_factors} is more than the {data.sizes['variable']} columns of "
+                "the data. Lower it, or leave it out to have it learned."
+            )
+
     def model_variables(self, data: Observations) -> list[Variable]:
         return [
             Variable("loadings", ("variable", "factor")),
             Variable("scores", ("row", "factor")),
+            Variable("scores_stale", (), False, torch.bool, stored=False),
             Variable("noise_variance", ("variable",), 1.0, torch.float64),
             Variable("noise_rate", (), self.noise_rate or 0.3, torch.float64),
             Variable("log_likelihood", (), 0.0, torch.float64),
@@ -84,16 +93,18 @@ class Prior(ABC):
 
     def stages(self, data: Observations, warmup: int) -> list[Stage]:
         """The whole run. The caller sets the length of the last stage, which is the sampling."""
-        search, settle = round(0.3 * warmup), round(0.5 * warmup)
+        search, grow, settle = (round(share * warmup) for share in (0.3, 0.2, 0.3))
         exact = self.sweep(data, self.relaxation)
         precision = Step("check precision", noise.raise_precision_if_needed, ADAPT_EVERY, True)
         adapt = [precision]
         if self.n_factors is None:
             adapt.append(Step("resize", self.resize, ADAPT_EVERY, on_host=True))
+        growing = [*adapt, *self.growth_steps()]
         return [
-            Stage("search", [*self.search_steps(), *adapt, *self.sweep(data)], search, self.start),
+            Stage("search", [*self.search_steps(), *growing, *self.sweep(data)], search, self.start),
+            Stage("grow", [*growing, *exact], grow),
             Stage("settle", [*adapt, *exact], settle),
-            Stage("burn in", [precision, *exact], warmup - search - settle),
+            Stage("burn in", [precision, *exact], warmup - search - grow - settle),
             Stage("sampling", list(exact), 0, noise.raise_precision_if_needed, sampling=True),
         ]
 
@@ -131,6 +142,10 @@ class Prior(ABC):
             return [rank.clear_count(state)]
         return [Quantity("n_factors", (), lambda state: state.full((), fixed, torch.int64))]
 
+    def identified(self, state: State) -> list[Quantity]:
+        """What convergence is judged on: quantities that no symmetry of the model changes."""
+        return [identified.covariance_entries(state)]
+
     # Warm-up
 
     def capacity_limit(self, state: State) -> int:
@@ -149,6 +164,10 @@ class Prior(ABC):
 
     def search_steps(self) -> list[Step]:
         """Steps, not necessarily exact, that help the first stage to find the rank."""
+        return []
+
+    def growth_steps(self) -> list[Step]:
+        """Steps, not necessarily exact, that add factors in the first half of warm-up."""
         return []
 
     def resize(self, state: State) -> Update:

@@ -11,6 +11,7 @@ from torchfa.model.linear_moves import scale_columns
 from torchfa.model.observations import Observations
 from torchfa.model.scores import draw_scores
 from torchfa.priors.base import ADAPT_EVERY, Prior, detectable_variance, require_positive
+from torchfa.priors.published_cusp import PublishedCUSP
 from torchfa.priors.registry import register_prior
 from torchfa.samplers import Quantity, State, Step, Update, Variable
 
@@ -25,11 +26,9 @@ class CUSP(Prior):
         loading_jh                ~ N(0, column_variance_h) if column h is active, else 0
 
     The Poisson law is the paper's stick-breaking with the sticks and the order summed out.
-    `slab_scale=None` is a multiple of 1 / sqrt(n p), the size of loading that the data can show.
+    `slab_scale=None` is max(3, 120 / p) / sqrt(n p), close to the smallest loading variance that
+    the data can show. Columns that weak come and go easily, and carry chains between ranks.
     """
-
-    slab_multiple = 30.0
-    births = 1
 
     def __init__(
         self,
@@ -47,11 +46,15 @@ class CUSP(Prior):
         self.alpha, self.slab_shape, self.slab_scale = alpha, slab_shape, slab_scale
         self.noise_rate = noise_rate
 
+    @staticmethod
+    def published(max_factors: int | None = None, *, alpha: float = 5.0) -> PublishedCUSP:
+        """The paper's own prior and adaptation, on data that are centred but not scaled."""
+        return PublishedCUSP(max_factors, alpha=alpha)
+
     def variables(self, data: Observations) -> list[Variable]:
         return [
             Variable("column_active", ("factor",), fill=False, dtype=torch.bool),
             Variable("column_variance", ("factor",), fill=1.0, dtype=torch.float64),
-            Variable("rank_changed", (), fill=False, dtype=torch.bool, stored=False),
         ]
 
     def draw_prior(self, state: State) -> Update:
@@ -81,14 +84,16 @@ class CUSP(Prior):
         return [Step("scale", self._scale)]
 
     def rank_moves(self, data: Observations) -> list[Step]:
-        return [] if self.n_factors else [Step("birth or death", self._births_and_deaths)]
+        # With many variables the move is dear, and it is seldom accepted.
+        every = 1 if data.sizes["variable"] <= 200 else 5
+        return [] if self.n_factors else [Step("birth or death", self._birth_or_death, every)]
 
     def quantities(self, state: State) -> list[Quantity]:
         count = Quantity("active_columns", (), lambda state: state["column_active"].sum(1))
         return [*super().quantities(state), count]
 
     def _slab_scale(self, state: State) -> float:
-        return self.slab_scale or self.slab_multiple * detectable_variance(state)
+        return self.slab_scale or max(3, 120 / state.sizes["variable"]) * detectable_variance(state)
 
     def _slab_given(self, state: State, loadings: Tensor, free: Tensor) -> tuple[Tensor, Tensor]:
         """The shape and scale of a column's variance, given its `free` non-zero loadings."""
@@ -102,58 +107,29 @@ class CUSP(Prior):
         scale = state.random.gamma(state.sizes["row"] / 2 + self.slab_shape, rate)
         return {**scale_columns(state, scale), "column_variance": variance / scale}
 
-    def _births_and_deaths(self, state):
-        changed = state.full((), False, torch.bool)
-        for _ in range(self.births):
-            u = self._birth_or_death(state)
-            changed = changed | u["rank_changed"]
-            state.update(u)
-        return {**u, "rank_changed": changed}
-
     def _birth_or_death(self, state: State) -> Update:
-        active, random = state["column_active"], state.random
-        whitened, weights = statistics.whitened_loadings(state), statistics.noise_weights(state)
-        frailty = (-2 * diagonal(statistics.loading_gram(state)).log()).where(active, -math.inf)
-        birth = random.uniform(state.shape()) < 0.5
-        eligible = active != birth[:, None]
-        choice = random.categorical(frailty.where(active, 0).where(eligible, -math.inf))
-        slot = torch.arange(active.shape[1], device=state.device) == choice[:, None]
-
-        remainder = births.Remainder(whitened * ~slot[..., None])
-        proposal = births.Proposal.fit(state, remainder)
-        old = slot[:, None].double() @ whitened
-        column = proposal.draw(state, remainder).where(birth[:, None, None], old)
-        free = state.full((), state.sizes["variable"], torch.float64)
-
-        own = -2 * births.dot(column, column).log()
-        picked = own - own.logaddexp(frailty.masked_fill(slot, -math.inf).logsumexp(1))
-        shape, scale = self._slab_given(state, (column / weights).mT, free[:, None])
+        """Switch one column on or off, with its variance and all the scores integrated out."""
+        change = births.propose(state, state["column_active"])
+        free = state.full(["variable"], 1.0, torch.float64).sum(1, keepdim=True)
+        shape, scale = self._slab_given(state, change.column.mT, free)
         log_slab = (
-            (shape.lgamma() - shape * scale.log())[:, 0]
+            shape.lgamma()
+            - shape * scale.log()
             + self.slab_shape * math.log(self._slab_scale(state))
             - math.lgamma(self.slab_shape)
             - free * (math.log(2 * math.pi) / 2)
-            - weights.log().sum((1, 2))
         )
-        log_ratio = (
-            births.log_likelihood_gain(state, remainder, column)
-            + math.log(self.alpha)
-            + picked
-            + log_slab
-            - proposal.log_density(remainder, column, free)
-        )
-        accepted = random.accept(log_ratio.where(birth, -log_ratio)) & eligible.any(1)
-        switched = slot & accepted[:, None]
-        born = birth[:, None]
-        variance = random.inverse_gamma(
+        switched = change.decide(state, math.log(self.alpha) + log_slab[:, 0])
+        born = change.birth[:, None]
+        variance = state.random.inverse_gamma(
             shape.where(born, self.slab_shape), scale.where(born, self._slab_scale(state))
         )
-        new = (column / weights * born[..., None]).to(state.dtype)
+        new = (change.column * born[..., None]).to(state.dtype)
         return {
             "loadings": new.where(switched[..., None], state["loadings"].mT).mT,
-            "column_active": active ^ switched,
+            "column_active": state["column_active"] ^ switched,
             "column_variance": variance.where(switched, state["column_variance"]),
-            "rank_changed": accepted,
+            "scores_stale": state["scores_stale"] | switched.any(1),
         }
 
     # Warm-up
@@ -165,17 +141,16 @@ class CUSP(Prior):
         state.update(self.conditional_update(state))
 
     def search_steps(self) -> list[Step]:
-        if self.n_factors:
-            return []
-        return [
-            Step("prune", self._prune, ADAPT_EVERY, on_host=True),
-            Step("forced birth", self._forced_birth, 2),
-        ]
+        return [] if self.n_factors else [Step("prune", self._prune, ADAPT_EVERY, on_host=True)]
+
+    def growth_steps(self) -> list[Step]:
+        return [] if self.n_factors else [Step("forced birth", self._forced_birth, 5)]
 
     def resize(self, state: State) -> Update:
         active = state["column_active"]
-        wanted = int(active.sum(1).max()) + rank.SPARE_COLUMNS
-        return rank.resize(state, min(wanted, self.capacity_limit(state)), active)
+        wanted = min(int(active.sum(1).max()) + rank.SPARE_COLUMNS, self.capacity_limit(state))
+        # Each change of shape costs a new CUDA graph, so a column or two too many may stay.
+        return {} if 0 <= active.shape[1] - wanted <= 2 else rank.resize(state, wanted, active)
 
     def _forced_birth(self, state: State) -> Update:
         """Switch on a spare column wherever the data still hold a direction above the noise."""

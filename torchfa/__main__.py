@@ -1,0 +1,3 @@
+from torchfa.cli import main
+
+raise SystemExit(main())

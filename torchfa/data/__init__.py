@@ -1,0 +1,1 @@
+"""Labelled tables to tensors and back."""

@@ -1,0 +1,22 @@
+"""Answers from stored draws. Nothing here needs the prior that made them."""
+
+from pathlib import Path
+
+import xarray as xr
+
+from torchfa.posterior.diagnostics import ConvergenceWarning
+from torchfa.posterior.posterior import Posterior
+from torchfa.posterior.storage import read_tree
+
+__all__ = ["ConvergenceWarning", "Posterior", "from_tree", "load"]
+
+_FAMILIES: dict[str, type[Posterior]] = {"gaussian": Posterior}
+
+
+def from_tree(tree: xr.DataTree) -> Posterior:
+    return _FAMILIES[tree.attrs["family"]](tree)
+
+
+def load(path: str | Path) -> Posterior:
+    """Open a fit that `Posterior.save` wrote. No code in the file is run."""
+    return from_tree(read_tree(path))

@@ -1,0 +1,55 @@
+"""Reading a stored fit."""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from torchfa.data.labels import from_coordinate
+
+_BLOCK_ENTRIES = 2**22
+
+
+class StoredFit:
+    """The labels, units and draws in a tree."""
+
+    def __init__(self, tree: xr.DataTree) -> None:
+        self.tree, self.attrs = tree, tree.attrs
+        self.arrays = {
+            str(name): array
+            for group, node in tree.children.items()
+            if group.startswith("posterior")
+            for name, array in node.data_vars.items()
+        }
+
+    @cached_property
+    def rows(self) -> pd.Index:
+        return from_coordinate(self.tree["observed_data"].coords["row"])
+
+    @cached_property
+    def variables(self) -> pd.Index:
+        return from_coordinate(self.tree["observed_data"].coords["variable"])
+
+    def constant(self, name: str) -> np.ndarray:
+        return self.tree["constant_data"][name].values
+
+    def blocks(self, *names: str, most: int | None = None) -> Iterator[list[np.ndarray]]:
+        """The draws that these arrays share, as blocks (draw, ...) of a bounded size.
+
+        `most` asks for about that many draws, evenly spread.
+        """
+        arrays = [self.arrays[name] for name in names]
+        shared = min((array["draw"].values for array in arrays), key=len)
+        chains = arrays[0].sizes["chain"]
+        if most is not None:
+            shared = shared[:: max(1, len(shared) * chains // most)]
+        positions = [array["draw"].values.searchsorted(shared) for array in arrays]
+        length = max(1, _BLOCK_ENTRIES // max(max(array[0, 0].size for array in arrays), 1))
+        for chain in range(chains):
+            for start in range(0, len(shared), length):
+                yield [
+                    array.values[chain, position[start : start + length]]
+                    for array, position in zip(arrays, positions, strict=True)
+                ]

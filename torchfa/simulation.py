@@ -1,0 +1,60 @@
+"""Data from a known factor model."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from torchfa.options import whole_number
+
+
+@dataclass(frozen=True)
+class Simulation:
+    """`data`, and the truth behind it."""
+
+    data: pd.DataFrame
+    loadings: pd.DataFrame
+    scores: pd.DataFrame
+    noise_variance: pd.Series
+
+    @property
+    def covariance(self) -> pd.DataFrame:
+        return self.loadings @ self.loadings.T + np.diag(self.noise_variance)
+
+    @property
+    def correlation(self) -> pd.DataFrame:
+        spread = np.sqrt(np.diag(self.covariance))
+        return self.covariance / np.outer(spread, spread)
+
+
+def simulate(
+    n_rows: int = 250,
+    n_variables: int = 20,
+    n_factors: int = 3,
+    *,
+    loading_sd: ArrayLike = 1.0,
+    noise_sd: ArrayLike = 1.0,
+    density: float = 1.0,
+    seed: int | None = None,
+) -> Simulation:
+    """Draw `data = scores @ loadings.T + noise`, all three normal.
+
+    `loading_sd` is one number or one per factor, and `noise_sd` one or one per variable.
+    `density` is the chance that a loading is not zero.
+    """
+    rows = pd.RangeIndex(whole_number("n_rows", n_rows, 1))
+    variables = pd.Index([f"x{j + 1}" for j in range(whole_number("n_variables", n_variables, 1))])
+    factors = pd.Index([f"F{h + 1}" for h in range(whole_number("n_factors", n_factors, 0))])
+    random = np.random.default_rng(seed)
+    loadings = random.normal(size=(n_variables, n_factors)) * np.asarray(loading_sd)
+    loadings *= random.random(loadings.shape) < density
+    scores = random.normal(size=(n_rows, n_factors))
+    noise = np.broadcast_to(np.asarray(noise_sd, float), n_variables)
+    values = scores @ loadings.T + noise * random.normal(size=(n_rows, n_variables))
+    return Simulation(
+        pd.DataFrame(values, rows, variables),
+        pd.DataFrame(loadings, variables, factors),
+        pd.DataFrame(scores, rows, factors),
+        pd.Series(noise**2, variables),
+    )
