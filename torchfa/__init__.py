@@ -1,6 +1,6 @@
 """Bayesian factor analysis by Gibbs sampling, on PyTorch."""
 
-from torchfa import priors, samplers
+from torchfa import priors, samplers, testing
 from torchfa.fitting import Sampler, fit
 from torchfa.posterior import ConvergenceWarning, Posterior, load
 from torchfa.priors import Prior, register_prior, registered_priors
@@ -23,4 +23,5 @@ __all__ = [
     "registered_priors",
     "samplers",
     "simulate",
+    "testing",
 ]

@@ -128,10 +128,14 @@ class Sampler:
         callbacks: Iterable[Callback] = (),
     ) -> Posterior:
         if len(self.trace):
-            raise RuntimeError("This Sampler has run already. Ask for posterior(), or make another.")
+            raise RuntimeError(
+                "This Sampler has run already. Ask for posterior(), or make another."
+            )
         try:
             with ExitStack() as stack:
-                monitors = [stack.enter_context(closing(m)) for m in self._monitors(log_dir, progress)]
+                monitors = [
+                    stack.enter_context(closing(m)) for m in self._monitors(log_dir, progress)
+                ]
                 Gibbs(self.state, self.schedule).run([self.trace, *monitors, *callbacks])
         except KeyboardInterrupt:
             if not len(self.trace):

@@ -66,10 +66,13 @@ def rotate_by_metropolis(
 
     angle = state.random.normal((state.chains, size // 2), gram.dtype) * (_ANGLE / variables**0.5)
     proposed, basis = turn(angle)
-    gain = log_prior(proposed) - log_prior(loadings.mT) - diagonal(basis @ gram @ basis.mT - gram) / 2
+    gain = (
+        log_prior(proposed) - log_prior(loadings.mT) - diagonal(basis @ gram @ basis.mT - gram) / 2
+    )
     pair_gain = (shuffle @ gain[..., None])[:, : size // 2 * 2].view(*angle.shape, 2).sum(-1)
     accepted, basis = turn(angle * state.random.accept(pair_gain))
     return {"loadings": accepted, "scores": (basis.to(state.dtype) @ state["scores"].mT).mT}
+
 
 def scale_columns(state: State, factor: Tensor) -> dict[str, Tensor]:
     """Multiply each column's squared scores by `factor` (chain, factor); the loadings give way."""

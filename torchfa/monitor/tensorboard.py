@@ -93,7 +93,9 @@ class TensorBoard:
         for array in self._arrays:
             for chain, values in enumerate(array.now(state)[:_MOST_CHAINS].double()):
                 if values.numel() and values.isfinite().all():
-                    self._writer(f"chain_{chain}").add_histogram(array.name, values, number, "doane")
+                    self._writer(f"chain_{chain}").add_histogram(
+                        array.name, values, number, "doane"
+                    )
         together = self._writer("all_chains")
         loadings = state["loadings"][:1].cpu().numpy()
         aligned = alignment.reference_loadings(loadings, loadings.shape[-1], self.symmetry)

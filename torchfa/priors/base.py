@@ -9,7 +9,7 @@ from numbers import Integral
 import torch
 from torch import Tensor
 
-from torchfa.model import identified, noise, rank
+from torchfa.model import forward, identified, noise, rank
 from torchfa.model.linear_moves import rotate_and_shear
 from torchfa.model.loadings import scan_loadings
 from torchfa.model.observations import Observations
@@ -101,7 +101,9 @@ class Prior(ABC):
             adapt.append(Step("resize", self.resize, ADAPT_EVERY, on_host=True))
         growing = [*adapt, *self.growth_steps()]
         return [
-            Stage("search", [*self.search_steps(), *growing, *self.sweep(data)], search, self.start),
+            Stage(
+                "search", [*self.search_steps(), *growing, *self.sweep(data)], search, self.start
+            ),
             Stage("grow", [*growing, *exact], grow),
             Stage("settle", [*adapt, *exact], settle),
             Stage("burn in", [precision, *exact], warmup - search - grow - settle),
@@ -175,6 +177,27 @@ class Prior(ABC):
         wanted = int(rank.clear_count(state).now(state).max()) + rank.SPARE_COLUMNS
         size = max(min(wanted, self.capacity_limit(state)), state.sizes["factor"])
         return rank.resize(state, size)
+
+    # The model run forwards, for Geweke's test
+
+    def draw_parameters(self, state: State) -> Update:
+        state.update(self.draw_prior(state))
+        precision, mask = self.loading_precision(state), self.loading_mask(state)
+        return forward.draw_parameters(state, precision, mask, self.noise_rate)
+
+    def draw_data(self, state: State) -> Update:
+        return forward.draw_data(state)
+
+    def test_statistics(self, state: State) -> dict[str, Tensor]:
+        """Functions of several variables, which show errors that no variable shows alone."""
+        loadings, scores = state["loadings"], state["scores"]
+        residuals = state.data.values - scores @ loadings.mT
+        return {
+            "loadings over their prior sd": loadings * self.loading_precision(state).sqrt(),
+            "products of loadings": loadings.mT @ loadings,
+            "products of scores": scores.mT @ scores,
+            "residuals": residuals / state["noise_variance"].sqrt()[:, None],
+        }
 
     def _if_still_valid(self, moves: str, *arguments: object) -> list[Step]:
         """The steps of the method `moves`, unless a subclass has changed the prior under them."""

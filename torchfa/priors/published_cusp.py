@@ -37,7 +37,9 @@ class PublishedCUSP(Prior):
 
     def variables(self, data: Observations) -> list[Variable]:
         return [
-            Variable("stick_logit", ("factor",), -math.log(self.alpha), torch.float64, stored=False),
+            Variable(
+                "stick_logit", ("factor",), -math.log(self.alpha), torch.float64, stored=False
+            ),
             Variable("column_active", ("factor",), False, torch.bool),
             Variable("column_variance", ("factor",), self.spike, torch.float64),
         ]

@@ -98,7 +98,9 @@ class State(Generic[Data]):
                 )
             self._values[name] = value if value.dtype == old.dtype else value.to(old.dtype)
         self._derived = {
-            compute: entry for compute, entry in self._derived.items() if entry[0].isdisjoint(values)
+            compute: entry
+            for compute, entry in self._derived.items()
+            if entry[0].isdisjoint(values)
         }
 
     def forget_derived(self) -> None:
@@ -115,7 +117,9 @@ class State(Generic[Data]):
                 position = 1 + variable.axes.index(axis)
                 old = self._values[name].movedim(position, 1)
                 index = order.view(*order.shape, *[1] * (old.ndim - 2))
-                new = old.take_along_dim(index.clamp(min=0), 1).masked_fill(index < 0, variable.fill)
+                new = old.take_along_dim(index.clamp(min=0), 1).masked_fill(
+                    index < 0, variable.fill
+                )
                 self._values[name] = new.movedim(1, position)
         self.forget_derived()
 

@@ -1,0 +1,36 @@
+"""What several test files share."""
+
+import torchfa
+from torchfa.testing.geweke import tiny_sampler
+
+
+def quick_fit(data, prior="cusp", **settings):
+    short = {"chains": 2, "warmup": 30, "draws": 20, "seed": 0, "device": "cpu", "progress": False}
+    return torchfa.fit(data, prior, **{**short, **settings})
+
+
+def joint_draw(prior, data=None, chains=5, seed=0, **settings):
+    """A state drawn from the joint distribution of the parameters and the data."""
+    state = tiny_sampler(prior, data, chains=chains, seed=seed, **settings).state
+    state.update(prior.draw_parameters(state))
+    state.update(prior.draw_data(state))
+    return state
+
+
+def values_of(state, **changes):
+    values = {name: state[name] for name in state.variables} | changes
+    return {name: value.numpy() for name, value in values.items()}
+
+
+def spy(stream, method):
+    """Record the arguments and the result of each call to one method of a random stream."""
+    calls, original = [], getattr(stream, method)
+
+    def record(*arguments):
+        kept = [each.clone() if hasattr(each, "clone") else each for each in arguments]
+        result = original(*arguments)
+        calls.append((*kept, result.clone()))
+        return result
+
+    setattr(stream, method, record)
+    return calls
