@@ -122,11 +122,9 @@ def test_arrays_over_the_budget_are_thinned_into_their_own_group(truth, tmp_path
     kept = loaded.to_datatree()["posterior_scores"]["draw"].values
     assert kept[1] > 1
     assert loaded.draws("covariance").sizes["draw"] == 200
-    signal = loaded.scores() @ loaded.loadings().T
-    assert (
-        np.corrcoef(signal.values.ravel(), (truth.scores @ truth.loadings.T).values.ravel())[0, 1]
-        > 0.9
-    )
+    whole = torchfa.fit(truth.data, warmup=100, draws=200, seed=0, device="cpu", progress=False)
+    assert loaded.draws("scores").equals(whole.draws("scores").sel(draw=kept))
+    assert np.abs(loaded.scores() - whole.scores()).mean(axis=None) < 0.05
 
 
 def test_foreign_and_later_files_are_refused(posterior, tmp_path):

@@ -101,7 +101,7 @@ def test_loadings(prior, column):
         new = scan_loadings(state, prior.loading_precision(state), mask)["loadings"]
         so_far = new.where(torch.arange(3) <= column, state["loadings"])
         densities.append(log_joint(prior, state, loadings=so_far))
-    free = 1 if mask is None else mask[:, 0, column].numpy()
+    free = 1 if mask is None else mask[:, 0, column].double().numpy()
     assert_same(densities[0] - densities[1], -free * noises.square().sum().item() / 2)
 
 

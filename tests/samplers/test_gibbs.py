@@ -105,8 +105,9 @@ def test_a_misspelt_name_and_a_wrong_shape_say_what_to_change():
         state.update({"mean": torch.zeros(3)})
 
 
-def test_reduced_precision_products_are_off_in_a_sweep_and_restored_after(monkeypatch):
-    monkeypatch.setattr(torch.backends.cuda.matmul, "fp32_precision", "tf32")
+def test_reduced_precision_products_are_off_in_a_sweep_and_restored_after(request):
+    request.addfinalizer(lambda: setattr(torch.backends.cuda.matmul, "fp32_precision", "none"))
+    torch.backends.cuda.matmul.fp32_precision = "tf32"
     seen = []
     look = Step("look", lambda _: seen.append(torch.backends.cuda.matmul.fp32_precision) or {})
     Gibbs(mixture()[0], [Stage("only", [look], 1)]).run()

@@ -69,7 +69,9 @@ def test_replay_gives_the_draws_of_an_eager_run(prior, device):
 
 def test_a_step_that_waits_for_the_host_runs_eagerly_and_says_so(device):
     gibbs = make_gibbs("cusp", device, True)
-    peek = Step("peek", lambda state: {} if state["noise_rate"].sum().item() else {})
+    peek = Step(
+        "peek", lambda state: {"noise_rate": state["noise_rate"] * bool(state["noise_rate"][0])}
+    )
     gibbs.schedule.insert_after("noise", peek)
     with pytest.warns(UserWarning, match="'peek' waits for the host"):
         gibbs.run()

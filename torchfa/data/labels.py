@@ -9,7 +9,7 @@ import xarray as xr
 
 def to_coordinate(labels: pd.Index, dimension: str) -> xr.Variable:
     """Numbers and plain dates stay as they are; the rest is text, with a recipe to restore it."""
-    recipe: dict = {"names": list(labels.names)}
+    recipe: dict = {"names": list(labels.names), "dtype": str(labels.dtype)}
     if isinstance(labels.dtype, np.dtype) and labels.dtype.kind in "iufM":
         values = labels.to_numpy()
     else:
@@ -23,7 +23,7 @@ def to_coordinate(labels: pd.Index, dimension: str) -> xr.Variable:
 def from_coordinate(coordinate: xr.DataArray) -> pd.Index:
     recipe = json.loads(coordinate.attrs["labels"])
     if "levels" not in recipe:
-        return pd.Index(coordinate.values, name=recipe["names"][0])
+        return pd.Index(coordinate.values, recipe["dtype"], name=recipe["names"][0])
     levels = [pd.Index(values, dtype=dtype) for values, dtype in recipe["levels"]]
     labels = pd.MultiIndex.from_arrays(levels) if len(levels) > 1 else levels[0]
     return labels.set_names(recipe["names"])

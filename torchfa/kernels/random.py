@@ -39,9 +39,8 @@ class RandomStream:
             if shape == 2:
                 product *= self._uniform_like(rate)
             return product.log_().neg_().div_(rate)
-        else:
-            shape = torch.full_like(rate, shape)
-        return torch._standard_gamma(shape, generator=self.generator) / rate
+        shapes = shape if isinstance(shape, Tensor) else torch.full_like(rate, shape)
+        return torch._standard_gamma(shapes, generator=self.generator) / rate
 
     def inverse_gamma(self, shape: Tensor | float, scale: Tensor) -> Tensor:
         """The reciprocal of Gamma(shape, rate=scale); its mean is `scale / (shape - 1)`."""

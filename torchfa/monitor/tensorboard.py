@@ -4,6 +4,7 @@ import itertools
 import time
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -87,7 +88,8 @@ class TensorBoard:
                         for name, value in values.items()
                     ]
                 )
-                self._writer(f"chain_{chain}").file_writer.add_summary(event, number, moment)  # type: ignore[union-attr]
+                file: Any = self._writer(f"chain_{chain}").file_writer
+                file.add_summary(event, number, moment)
 
     def _write_panels(self, state: State, number: int) -> None:
         for array in self._arrays:

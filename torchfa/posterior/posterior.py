@@ -82,11 +82,12 @@ class Posterior:
 
     def summary(self) -> str:
         attrs, counts = self._fit.attrs, self.draws("n_factors")
-        chains, draws = counts.shape
+        (chains, draws), (rows, variables) = counts.shape, self._fit.data.shape
         lines = [
-            f"{attrs['prior']} on {len(self._fit.rows)} rows x {len(self._fit.variables)} variables",
+            f"{attrs['prior']} on {rows} rows x {variables} variables",
             f"Run: {chains} chains x {draws} draws after {attrs['warmup']} warm-up sweeps, on "
-            f"{attrs['device']} in {attrs['dtype']}, {attrs['seconds']:.1f} s, seed {attrs['seed']}",
+            f"{attrs['device']} in {attrs['dtype']}, {attrs['seconds']:.1f} s, "
+            f"seed {attrs['seed']}",
             *self._findings(),
             f"Converged: {'yes' if self.converged else 'NO'} (largest R-hat "
             f"{self._diagnostics['r_hat'].max():.3f}, least ESS "
@@ -118,7 +119,7 @@ class Posterior:
         for factor, column in reference.iloc[:, :8].items():
             top = column.iloc[np.argsort(-column.abs().to_numpy())[:4]]
             yield f"  {factor}: " + ", ".join(f"{name} {value:+.2f}" for name, value in top.items())
-        variance = self._fit.tree["observed_data"]["data"].values.var(0)
+        variance = self._fit.data.var(0, np.float64)
         at_floor = self.draws("noise_variance").values[:, -1].mean(0) < 10 * NOISE_FLOOR * variance
         if at_floor.any():
             names = listing(self._fit.variables[at_floor])

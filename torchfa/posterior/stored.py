@@ -33,7 +33,11 @@ class StoredFit:
         return from_coordinate(self.tree["observed_data"].coords["variable"])
 
     def constant(self, name: str) -> np.ndarray:
-        return self.tree["constant_data"][name].values
+        return self.tree.children["constant_data"].dataset[name].values
+
+    @property
+    def data(self) -> np.ndarray:
+        return self.tree.children["observed_data"].dataset["data"].values
 
     def blocks(self, *names: str, most: int | None = None) -> Iterator[list[np.ndarray]]:
         """The draws that these arrays share, as blocks (draw, ...) of a bounded size.

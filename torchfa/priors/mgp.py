@@ -77,7 +77,7 @@ class MGP(Prior):
         return [Step("scale", self._scale), Step("collapsed rotation", self._rotate)]
 
     def start_own_variables(self, state: State, components: int) -> None:
-        """Start from the fill values: a prior draw would shrink the later components away unseen."""
+        """Start from the fill values: a prior draw would shrink the later components away."""
         for _ in range(20):
             state.update(self.conditional_update(state))
 

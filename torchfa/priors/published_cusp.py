@@ -63,6 +63,7 @@ class PublishedCUSP(Prior):
         log_spike = -half * math.log(self.spike) - energy / self.spike
         counts, active = _draw_labels(state, state["stick_logit"], log_slab - log_spike)
         later = state.sizes["factor"] - counts.cumsum(1)
+        counts[:, -1].zero_()  # the last label takes what is left, so its stick plays no part
         sticks = state.random.beta_logit(1 + counts, self.alpha + later)
         return self._values(sticks, active, state.random.inverse_gamma(shape, scale))
 

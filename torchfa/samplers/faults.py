@@ -62,4 +62,5 @@ class FaultLog:
             return
         for sweep, (sources, sums) in pending:
             for source, chain in (~sums.isfinite()).nonzero().tolist():
-                raise NonFiniteError(*sources[source], chain, sweep)
+                step, variable = sources[source]
+                raise NonFiniteError(step, variable, chain, sweep)
