@@ -37,4 +37,4 @@ def truth():
 
 @pytest.fixture(scope="session")
 def posterior(truth):
-    return torchfa.fit(truth.data, warmup=200, draws=300, seed=0, device="cpu", progress=False)
+    return torchfa.fit(truth.data, seed=0, device="cpu", progress=False)

@@ -86,7 +86,7 @@ def test_varimax_finds_simple_structure():
     "rows",
     [
         pd.RangeIndex(40),
-        pd.Index(["Åland/α", "twice"] * 20, name="site"),
+        pd.Index(["Åland/日", "twice"] * 20, name="site"),
         pd.date_range("2020-01-01", periods=40, name="day"),
         pd.date_range("2020-01-01", periods=40, tz="Europe/Helsinki"),
         pd.period_range("2020-01", periods=40, freq="M"),

@@ -99,7 +99,7 @@ def test_derived_statistics_never_go_stale():
 
 def test_a_misspelt_name_and_a_wrong_shape_say_what_to_change():
     state, _ = mixture()
-    with pytest.raises(KeyError, match="no variable 'means'. It has: mean, label"):
+    with pytest.raises(KeyError, match=r"no variable 'means'\. It has: mean, label"):
         state["means"]
     with pytest.raises(ValueError, match=r"must be \(chain, component\) = \(3, 1\)"):
         state.update({"mean": torch.zeros(3)})

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from torchfa.kernels.linalg import diagonal, identity_like, inverse_cholesky
-from torchfa.model import statistics
+from torchfa.model import rank, statistics
 from torchfa.samplers import State
 
 POWER_ITERATIONS = 10
@@ -104,6 +104,13 @@ class Proposal(NamedTuple):
         tilt = overlap / self.spread
         mixture = weak.logaddexp(strong + tilt.logaddexp(-tilt) - math.log(2)) - math.log(2)
         return mixture - (remainder.log_determinant + free * math.log(2 * math.pi)) / 2
+
+
+def strongest_direction(state: State) -> tuple[Tensor, Tensor]:
+    """The best column (chain, 1, variable) to add, and whether it stands above the noise."""
+    proposal = Proposal.fit(state, Remainder(statistics.whitened_loadings(state)))
+    column = (proposal.mean / statistics.noise_weights(state)).to(state.dtype)
+    return column, proposal.eigenvalue > 1.25 * rank.noise_edge(state)
 
 
 class Change(NamedTuple):

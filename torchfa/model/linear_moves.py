@@ -14,7 +14,7 @@ from torchfa.kernels.random import RandomStream
 from torchfa.model import statistics
 from torchfa.samplers import State, Update
 
-_ANGLE = 8.0  # the spread of a proposed angle, times sqrt(p)
+_ANGLES = (6.0, 40.0)  # the range of the spread of a proposed angle, times sqrt(p)
 
 
 def rotate_and_shear(
@@ -64,7 +64,9 @@ def rotate_by_metropolis(
         rotation = shuffle.mT @ givens(angle, size) @ shuffle
         return ((rotation / ratio).to(state.dtype) @ loadings).mT, rotation * ratio
 
-    angle = state.random.normal((state.chains, size // 2), gram.dtype) * (_ANGLE / variables**0.5)
+    (narrow, wide), pairs = _ANGLES, (state.chains, size // 2)
+    spread = (wide / narrow) ** state.random.uniform(pairs) * (narrow / variables**0.5)
+    angle = state.random.normal(pairs, gram.dtype) * spread
     proposed, basis = turn(angle)
     gain = (
         log_prior(proposed) - log_prior(loadings.mT) - diagonal(basis @ gram @ basis.mT - gram) / 2

@@ -9,7 +9,7 @@ from numbers import Integral
 import torch
 from torch import Tensor
 
-from torchfa.model import forward, identified, noise, rank
+from torchfa.model import births, forward, identified, noise, rank, statistics
 from torchfa.model.linear_moves import rotate_and_shear
 from torchfa.model.loadings import scan_loadings
 from torchfa.model.observations import Observations
@@ -170,13 +170,30 @@ class Prior(ABC):
 
     def growth_steps(self) -> list[Step]:
         """Steps, not necessarily exact, that add factors in the first half of warm-up."""
-        return []
+        return [] if self.n_factors else [Step("forced birth", self._forced_birth, ADAPT_EVERY)]
 
     def resize(self, state: State) -> Update:
         """Keep a few columns more than any chain has clear factors."""
         wanted = int(rank.clear_count(state).now(state).max()) + rank.SPARE_COLUMNS
         size = max(min(wanted, self.capacity_limit(state)), state.sizes["factor"])
         return rank.resize(state, size)
+
+    def _forced_birth(self, state: State) -> Update:
+        """Where the data still hold a direction above the noise, give it the weakest column."""
+        column, found = births.strongest_direction(state)
+        weakest = statistics.whitened_loadings(state).square().sum(2).argmin(1, keepdim=True)
+        born = found[:, None] & (
+            torch.arange(state.sizes["factor"], device=state.device) == weakest
+        )
+        loadings = column.where(born[..., None], state["loadings"].mT).mT
+        return self._restart(state, {"loadings": loadings})
+
+    def _restart(self, state: State, values: Update) -> Update:
+        """Take `values`, and bring the prior's variables and the scores into line with them."""
+        state.update(values)
+        for _ in range(3):
+            state.update(self.conditional_update(state))
+        return draw_scores(state)
 
     # The model run forwards, for Geweke's test
 

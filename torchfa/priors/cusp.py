@@ -9,7 +9,6 @@ from torchfa.kernels.linalg import diagonal
 from torchfa.model import births, rank, statistics
 from torchfa.model.linear_moves import scale_columns
 from torchfa.model.observations import Observations
-from torchfa.model.scores import draw_scores
 from torchfa.priors.base import ADAPT_EVERY, Prior, detectable_variance, require_positive
 from torchfa.priors.published_cusp import PublishedCUSP
 from torchfa.priors.registry import register_prior
@@ -143,9 +142,6 @@ class CUSP(Prior):
     def search_steps(self) -> list[Step]:
         return [] if self.n_factors else [Step("prune", self._prune, ADAPT_EVERY, on_host=True)]
 
-    def growth_steps(self) -> list[Step]:
-        return [] if self.n_factors else [Step("forced birth", self._forced_birth, 5)]
-
     def resize(self, state: State) -> Update:
         active = state["column_active"]
         wanted = min(int(active.sum(1).max()) + rank.SPARE_COLUMNS, self.capacity_limit(state))
@@ -155,10 +151,8 @@ class CUSP(Prior):
     def _forced_birth(self, state: State) -> Update:
         """Switch on a spare column wherever the data still hold a direction above the noise."""
         active = state["column_active"]
-        proposal = births.Proposal.fit(state, births.Remainder(statistics.whitened_loadings(state)))
-        first_spare = ~active & ((~active).cumsum(1) == 1)
-        born = first_spare & (proposal.eigenvalue > 1.25 * rank.noise_edge(state))[:, None]
-        column = (proposal.mean / statistics.noise_weights(state)).to(state.dtype)
+        column, found = births.strongest_direction(state)
+        born = found[:, None] & ~active & ((~active).cumsum(1) == 1)
         loadings = column.where(born[..., None], state["loadings"].mT).mT
         return self._restart(state, {"loadings": loadings, "column_active": active | born})
 
@@ -170,9 +164,3 @@ class CUSP(Prior):
         noise = state["noise_variance"] + (loadings * ~keep[:, None]).square().sum(2)
         kept = {"loadings": loadings * keep[:, None], "noise_variance": noise}
         return self._restart(state, {**kept, "column_active": keep})
-
-    def _restart(self, state: State, values: Update) -> Update:
-        """Take `values`, and bring the column variances and the scores into line with them."""
-        state.update(values)
-        state.update(self.conditional_update(state))
-        return draw_scores(state)

@@ -24,9 +24,12 @@ class MGP(Prior):
         loading_jh        ~ N(0, 1 / (local_precision_jh * shrinkage_1 * ... * shrinkage_h))
         local_precision   ~ Gamma(degrees / 2, rate=degrees / 2)
         shrinkage_1       ~ Gamma(first_shape, rate=first_rate)
-        shrinkage_h       ~ Gamma(later_shape, rate=1)
+        shrinkage_h       ~ Gamma(later_shape, rate=later_rate)
 
     `first_rate=None` is 30 / sqrt(n p), which follows the size of loading that the data can show.
+    `later_rate=None` is the paper's 1 up to 100 variables, and falls to 0.001 at 1000. In a wide
+    table the precision must leap after the last real factor; at rate 1 it cannot, and that factor
+    is squeezed instead.
     """
 
     def __init__(
@@ -37,19 +40,20 @@ class MGP(Prior):
         first_shape: float = 2.1,
         later_shape: float = 3.1,
         first_rate: float | None = None,
+        later_rate: float | None = None,
         degrees: float = 3.0,
         noise_rate: float | None = None,
     ) -> None:
         super().__init__(n_factors, max_factors)
         require_positive(first_shape=first_shape, later_shape=later_shape, first_rate=first_rate)
-        require_positive(degrees=degrees, noise_rate=noise_rate)
+        require_positive(later_rate=later_rate, degrees=degrees, noise_rate=noise_rate)
         self.first_shape, self.later_shape, self.first_rate = first_shape, later_shape, first_rate
-        self.degrees, self.noise_rate = degrees, noise_rate
+        self.later_rate, self.degrees, self.noise_rate = later_rate, degrees, noise_rate
 
     @classmethod
     def published(cls, n_factors: int | None = None, max_factors: int | None = None) -> Self:
-        """The paper's fixed rates: 1 for the first shrinkage term, and 0.3 for the noise."""
-        return cls(n_factors, max_factors, first_rate=1.0, noise_rate=0.3)
+        """The paper's fixed rates: 1 for the shrinkage terms, and 0.3 for the noise."""
+        return cls(n_factors, max_factors, first_rate=1.0, later_rate=1.0, noise_rate=0.3)
 
     def variables(self, data: Observations) -> list[Variable]:
         return [
@@ -74,15 +78,15 @@ class MGP(Prior):
         return {"local_precision": local, "shrinkage": shrinkage}
 
     def scale_moves(self) -> list[Step]:
-        return [Step("scale", self._scale), Step("collapsed rotation", self._rotate)]
+        return [Step("scale", self._scale), *[Step("collapsed rotation", self._rotate)] * 2]
 
     def start_own_variables(self, state: State, components: int) -> None:
         """Start from the fill values: a prior draw would shrink the later components away."""
         for _ in range(20):
             state.update(self.conditional_update(state))
 
-    def search_steps(self) -> list[Step]:
-        return [Step("sort columns", _sort_columns, ADAPT_EVERY, on_host=True)]
+    def growth_steps(self) -> list[Step]:
+        return [Step("sort columns", _sort_columns, ADAPT_EVERY, True), *super().growth_steps()]
 
     def _draw_local(self, state: State, energy: Tensor) -> Tensor:
         return state.random.gamma((self.degrees + 1) / 2, energy + self.degrees / 2)
@@ -121,7 +125,7 @@ class MGP(Prior):
         surplus = shapes - shapes.clamp(min=0.5)
         for parity in (0, 1):
             proposal = draws / (energy + rates * shrinkage)
-            log_ratio = following(shrinkage) * (1 - 1 / proposal) + surplus * proposal.log()
+            log_ratio = following(rates * shrinkage) * (1 - 1 / proposal) + surplus * proposal.log()
             scale = proposal.where(state.random.accept(log_ratio), 1.0)
             scale[:, 1 - parity :: 2].fill_(1)
             shrinkage *= scale
@@ -131,10 +135,14 @@ class MGP(Prior):
 
     def _shapes_and_rates(self, state: State) -> tuple[Tensor, Tensor]:
         shapes = state.full(["factor"], self.later_shape, torch.float64)
-        rates = torch.ones_like(shapes)
+        rates = torch.full_like(shapes, self.later_rate or _later_rate(state))
         shapes[:, 0].fill_(self.first_shape)
         rates[:, 0].fill_(self.first_rate or 30 * detectable_variance(state))
         return shapes, rates
+
+
+def _later_rate(state: State) -> float:
+    return min(1, max(100 / state.sizes["variable"], 0.1)) ** 3
 
 
 def _column_precision(state: State) -> Tensor:
