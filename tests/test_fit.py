@@ -28,7 +28,7 @@ def test_capacity_grows_past_a_start_that_misses_factors(prior):
 def test_float32_agrees_with_float64(noise_sd, device):
     data = torchfa.simulate(200, 15, 3, noise_sd=noise_sd, seed=2).data
     single, double = (
-        quick_fit(data, warmup=200, draws=300, dtype=dtype, device=device)
+        quick_fit(data, chains=4, warmup=300, draws=600, dtype=dtype, device=device)
         for dtype in (torch.float32, torch.float64)
     )
     noises = [each.draws("noise_variance").mean(["chain", "draw"]) for each in (single, double)]

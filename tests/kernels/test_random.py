@@ -3,7 +3,9 @@ import pytest
 import torch
 from scipy import special, stats
 
+from torchfa.kernels.polya_gamma import polya_gamma, polya_gamma_on_device
 from torchfa.kernels.random import RandomStream
+from torchfa.kernels.truncated import log_normal_mass, relax_truncated_normal, truncated_normal
 
 DRAWS = 20_000
 
@@ -61,3 +63,44 @@ def test_categorical_and_bernoulli(random):
         0.269, abs=0.015
     )
     assert not random.accept(full(random, torch.nan)).any()
+
+
+@pytest.mark.parametrize(("mean", "shape"), [(1.0, 2.0), (1e-3, 1.0), (1e4, 0.5)])
+def test_inverse_gaussian(random, mean, shape):
+    law = stats.invgauss(mean / shape, scale=shape)
+    assert_follows(random.inverse_gaussian(full(random, mean), shape), law.cdf)
+
+
+INTERVALS = [
+    *[(-np.inf, np.inf), (0, np.inf), (-np.inf, 1.5), (-0.3, 2), (5, 5.01)],
+    *[(40, np.inf), (-np.inf, -40), (-40.1, -40), (-40, np.inf)],
+]
+
+
+@pytest.mark.parametrize(("lower", "upper"), INTERVALS)
+def test_truncated_normal(random, lower, upper):
+    law, bounds = stats.truncnorm(lower, upper), (full(random, lower), full(random, upper))
+    assert_follows(truncated_normal(random, *bounds), law.cdf)
+    inside = law.median()
+    log_mass = log_normal_mass(*bounds)[0].item()
+    assert log_mass == pytest.approx(stats.norm.logpdf(inside) - law.logpdf(inside), 1e-4, 1e-6)
+
+
+@pytest.mark.parametrize("relaxation", [0.0, -0.9])
+@pytest.mark.parametrize(("lower", "upper"), INTERVALS)
+def test_relaxation_reaches_the_truncated_normal(random, lower, upper, relaxation):
+    law, bounds = stats.truncnorm(lower, upper), (full(random, lower), full(random, upper))
+    current = full(random, law.ppf(0.9))
+    for _ in range(80):
+        current = relax_truncated_normal(random, current, *bounds, relaxation)
+    assert_follows(current, law.cdf)
+
+
+@pytest.mark.parametrize("sampler", [polya_gamma, polya_gamma_on_device])
+@pytest.mark.parametrize("tilt", [1e-3, 1.0, -3.1, 8.0, 99.0, 180.0, -1000.0])
+def test_polya_gamma_moments(random, sampler, tilt):
+    draws, z = sampler(random, full(random, tilt)).double(), abs(tilt)
+    mean = np.tanh(z / 2) / (2 * z)
+    variance = (2 * np.tanh(z / 2) - z * (1 - np.tanh(z / 2) ** 2)) / (4 * z**3)
+    assert draws.mean().item() == pytest.approx(mean, abs=4 * (variance / DRAWS) ** 0.5)
+    assert draws.var().item() == pytest.approx(variance, rel=0.08)

@@ -37,8 +37,9 @@ def log_joint(prior, state, **changes):
     precision = v["local_precision"] * v["shrinkage"].cumprod(1)[:, None]
     density += total(stats.norm.logpdf(v["loadings"], 0, precision**-0.5))
     density += total(stats.gamma.logpdf(v["local_precision"], 1.5, scale=1 / 1.5))
+    density += total(stats.gamma.logpdf(v["shrinkage_rate"], 4, scale=np.array([0.7, 1, 1]) / 4))
     return density + total(
-        stats.gamma.logpdf(v["shrinkage"], [2.1, 3.1, 3.1], scale=[1 / 0.7, 1, 1])
+        stats.gamma.logpdf(v["shrinkage"], [2.1, 1.5, 1.5], scale=1 / v["shrinkage_rate"])
     )
 
 
@@ -147,7 +148,7 @@ def test_mgp_local_precision_and_shrinkage(error):
     prior = PRIORS[1]
     state = joint_draw(prior)
     gammas, tests = spy(state.random, "gamma"), spy(state.random, "accept")
-    new = MGP(first_rate=0.7 + error).conditional_update(state)
+    new = MGP(first_rate=0.7, first_shape=2.1 + error).conditional_update(state)
     local, old = new["local_precision"], state["local_precision"]
     found = log_joint(prior, state, local_precision=local) - log_joint(prior, state)
     assert_same(found, gamma_gain(*gammas[0][:2], local, old))
@@ -156,12 +157,19 @@ def test_mgp_local_precision_and_shrinkage(error):
     state.update({"local_precision": local})
     shape, _, unit = (each[:, 0] for each in gammas[1])
     first = state["shrinkage"][:, 0]
-    rate = first * ((local * state["loadings"] ** 2)[..., 0].sum(1) / 2 + 0.7)
+    rate = first * (
+        (local * state["loadings"] ** 2)[..., 0].sum(1) / 2 + state["shrinkage_rate"][:, 0]
+    )
     u = unit / rate
     proposed = state["shrinkage"] * torch.stack([u, 1 / u, u**0], 1)
     gain = log_joint(prior, state, shrinkage=proposed) - log_joint(prior, state) - u.log().numpy()
     expected = gain - gamma_gain(shape, rate, u, 1)
     assert np.allclose(tests[0][0][:, 0], expected, rtol=1e-8, atol=1e-8) == (error == 0)
+
+    state.update({"shrinkage": new["shrinkage"]})
+    found = log_joint(prior, state, shrinkage_rate=new["shrinkage_rate"]) - log_joint(prior, state)
+    expected = gamma_gain(*gammas[2][:2], new["shrinkage_rate"], state["shrinkage_rate"])
+    assert np.allclose(found, expected, rtol=1e-8, atol=1e-8) == (error == 0)
 
 
 def test_rotation_angle():

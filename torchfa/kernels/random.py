@@ -46,6 +46,12 @@ class RandomStream:
         """The reciprocal of Gamma(shape, rate=scale); its mean is `scale / (shape - 1)`."""
         return self.gamma(shape, scale).reciprocal_()
 
+    def inverse_gaussian(self, mean: Tensor, shape: Tensor | float) -> Tensor:
+        """Michael, Schucany and Haas (1976); the variance is `mean**3 / shape`."""
+        half = self.normal(mean.shape, mean.dtype).square_() * mean / (2 * shape)
+        ratio = 1 + half + half.sqrt() * (2 + half).sqrt()
+        return mean * ratio.where(self._uniform_like(mean) * (1 + ratio) < 1, 1 / ratio)
+
     def capped_gamma(self, shape: float, rate: Tensor, cap: Tensor, current: Tensor) -> Tensor:
         """Update `current`, leaving Gamma(shape, rate) truncated to (0, cap] invariant.
 

@@ -37,11 +37,14 @@ def spectral_start(state: State, fixed: int | None, limit: int) -> int:
         count, capacity = min(fixed, len(eigenvalues)), fixed
     state.reindex("factor", torch.full((state.chains, capacity), -1, device=state.device))
 
-    taken = axes[:, :count] * (eigenvalues[:count] - 1).clamp(min=_LEAST_NOISE_SHARE).sqrt()
+    # Spare columns take the next components, faintly: dropping one is far quicker than finding one.
+    strengths = (eigenvalues[:capacity] - 1).clamp(min=_LEAST_NOISE_SHARE)
+    strengths[count:].clamp_(max=(state.sizes["variable"] / state.sizes["row"]) ** 0.5 / 2)
+    taken = axes[:, :capacity] * strengths.sqrt()
     noise = (1 - taken.square().sum(1)).clamp(min=_LEAST_NOISE_SHARE) * variance
     # Columns that are exactly zero would send a continuous prior's precision to infinity.
     loadings = _SPARE_SIZE * state.random.normal(state.shape("factor", "variable")).mT
-    loadings[..., :count] += taken
+    loadings[..., : taken.shape[1]] += taken
     loadings *= variance.sqrt()[:, None]
     state.update({"loadings": loadings, "noise_variance": noise.repeat(state.chains, 1)})
     return count

@@ -33,7 +33,7 @@ class Prior(ABC):
     standardize: bool | None = True  # True: per column; False: one scale for all; None: no scale
     noise_rate: float | None = None  # None learns it
     default_warmup = 500
-    relaxation = -0.7
+    relaxation = -0.8
 
     def __init__(self, n_factors: int | None = None, max_factors: int | None = None) -> None:
         for name, value in (("n_factors", n_factors), ("max_factors", max_factors)):

@@ -23,13 +23,13 @@ class MGP(Prior):
 
         loading_jh        ~ N(0, 1 / (local_precision_jh * shrinkage_1 * ... * shrinkage_h))
         local_precision   ~ Gamma(degrees / 2, rate=degrees / 2)
-        shrinkage_1       ~ Gamma(first_shape, rate=first_rate)
-        shrinkage_h       ~ Gamma(later_shape, rate=later_rate)
+        shrinkage_h       ~ Gamma(first_shape if h = 1 else later_shape, rate=shrinkage_rate_h)
+        shrinkage_rate_h  ~ Gamma(rate_shape, mean=first_rate if h = 1 else 1)
 
-    `first_rate=None` is 30 / sqrt(n p), which follows the size of loading that the data can show.
-    `later_rate=None` is the paper's 1 up to 100 variables, and falls to 0.001 at 1000. In a wide
-    table the precision must leap after the last real factor; at rate 1 it cannot, and that factor
-    is squeezed instead.
+    The paper fixes the rates, as `rate_shape=None` does. Learning them lets the precision leap
+    after the last real factor; where it cannot, that factor is squeezed or false ones follow it.
+    The paper's `later_shape` of 3.1 switches weak factors on and off too slowly to converge.
+    `first_rate=None` is 5 / sqrt(n p), which follows the size of loading that the data can show.
     """
 
     def __init__(
@@ -38,34 +38,38 @@ class MGP(Prior):
         max_factors: int | None = None,
         *,
         first_shape: float = 2.1,
-        later_shape: float = 3.1,
+        later_shape: float = 1.5,
         first_rate: float | None = None,
-        later_rate: float | None = None,
+        rate_shape: float | None = 4.0,
         degrees: float = 3.0,
         noise_rate: float | None = None,
     ) -> None:
         super().__init__(n_factors, max_factors)
         require_positive(first_shape=first_shape, later_shape=later_shape, first_rate=first_rate)
-        require_positive(later_rate=later_rate, degrees=degrees, noise_rate=noise_rate)
+        require_positive(rate_shape=rate_shape, degrees=degrees, noise_rate=noise_rate)
         self.first_shape, self.later_shape, self.first_rate = first_shape, later_shape, first_rate
-        self.later_rate, self.degrees, self.noise_rate = later_rate, degrees, noise_rate
+        self.rate_shape, self.degrees, self.noise_rate = rate_shape, degrees, noise_rate
 
     @classmethod
     def published(cls, n_factors: int | None = None, max_factors: int | None = None) -> Self:
-        """The paper's fixed rates: 1 for the shrinkage terms, and 0.3 for the noise."""
-        return cls(n_factors, max_factors, first_rate=1.0, later_rate=1.0, noise_rate=0.3)
+        """The paper's shapes and fixed rates."""
+        return cls(
+            n_factors, max_factors, later_shape=3.1, first_rate=1.0, rate_shape=None, noise_rate=0.3
+        )
 
     def variables(self, data: Observations) -> list[Variable]:
         return [
             Variable("local_precision", ("variable", "factor"), fill=1.0, stored=False),
             Variable("shrinkage", ("factor",), fill=1.0, dtype=torch.float64),
+            Variable("shrinkage_rate", ("factor",), fill=1.0, dtype=torch.float64, stored=False),
         ]
 
     def draw_prior(self, state: State) -> Update:
         half = self.degrees / 2
         local = state.random.gamma(half, state.full(["factor", "variable"], half)).mT
-        shrinkage = state.random.gamma(*self._shapes_and_rates(state))
-        return {"local_precision": local, "shrinkage": shrinkage}
+        rates = self._draw_rates(state, 0.0, 0.0)
+        shrinkage = state.random.gamma(self._shapes(state), rates)
+        return {"local_precision": local, "shrinkage": shrinkage, "shrinkage_rate": rates}
 
     def loading_precision(self, state: State) -> Tensor:
         return state["local_precision"] * _column_precision(state)
@@ -75,7 +79,8 @@ class MGP(Prior):
         local = self._draw_local(state, energy)
         column_energy = energy.mul_(local).sum(1).double()
         shrinkage, _ = self._scale_precisions(state, state.sizes["variable"], column_energy)
-        return {"local_precision": local, "shrinkage": shrinkage}
+        rates = self._draw_rates(state, self._shapes(state), shrinkage)
+        return {"local_precision": local, "shrinkage": shrinkage, "shrinkage_rate": rates}
 
     def scale_moves(self) -> list[Step]:
         return [Step("scale", self._scale), *[Step("collapsed rotation", self._rotate)] * 2]
@@ -86,7 +91,18 @@ class MGP(Prior):
             state.update(self.conditional_update(state))
 
     def growth_steps(self) -> list[Step]:
-        return [Step("sort columns", _sort_columns, ADAPT_EVERY, True), *super().growth_steps()]
+        return [
+            Step("sort columns", self._sort_columns, ADAPT_EVERY, True),
+            *super().growth_steps(),
+        ]
+
+    def _sort_columns(self, state: State) -> Update:
+        """Put the weak columns last. No exact step carries one past a strong column."""
+        log_precision, order = state["shrinkage"].log().cumsum(1).sort(1)
+        state.reindex("factor", order)
+        shrinkage = torch.nn.functional.pad(log_precision, (1, 0)).diff().exp()
+        rates = self._draw_rates(state, self._shapes(state), shrinkage)
+        return {"shrinkage": shrinkage, "shrinkage_rate": rates}
 
     def _draw_local(self, state: State, energy: Tensor) -> Tensor:
         return state.random.gamma((self.degrees + 1) / 2, energy + self.degrees / 2)
@@ -117,7 +133,7 @@ class MGP(Prior):
         Returns the new shrinkage and u.
         """
         following = functools.partial(torch.nn.functional.pad, pad=(-1, 1))
-        shapes, rates = self._shapes_and_rates(state)
+        shapes, rates = self._shapes(state), state["shrinkage_rate"]
         shapes = shapes - following(shapes) + count / 2
         shrinkage, total = state["shrinkage"].clone(), torch.ones_like(energy)
         # A proposal needs a positive shape, which a very small count may not give.
@@ -133,16 +149,23 @@ class MGP(Prior):
             total *= scale
         return shrinkage, total
 
-    def _shapes_and_rates(self, state: State) -> tuple[Tensor, Tensor]:
-        shapes = state.full(["factor"], self.later_shape, torch.float64)
-        rates = torch.full_like(shapes, self.later_rate or _later_rate(state))
-        shapes[:, 0].fill_(self.first_shape)
-        rates[:, 0].fill_(self.first_rate or 30 * detectable_variance(state))
-        return shapes, rates
+    def _shapes(self, state: State) -> Tensor:
+        return _first_and_later(state, self.first_shape, self.later_shape)
+
+    def _draw_rates(
+        self, state: State, shapes: Tensor | float, shrinkage: Tensor | float
+    ) -> Tensor:
+        """The rates given `shrinkage` terms of these `shapes`; zeros give a draw from the prior."""
+        mean = _first_and_later(state, self.first_rate or 5 * detectable_variance(state), 1.0)
+        if self.rate_shape is None:
+            return mean
+        return state.random.gamma(self.rate_shape + shapes, self.rate_shape / mean + shrinkage)
 
 
-def _later_rate(state: State) -> float:
-    return min(1, max(100 / state.sizes["variable"], 0.1)) ** 3
+def _first_and_later(state: State, first: float, later: float) -> Tensor:
+    values = state.full(["factor"], later, torch.float64)
+    values[:, 0].fill_(first)
+    return values
 
 
 def _column_precision(state: State) -> Tensor:
@@ -151,10 +174,3 @@ def _column_precision(state: State) -> Tensor:
 
 def _energy(state: State, loadings: Tensor) -> Tensor:
     return loadings.square().mul_(_column_precision(state) / 2)
-
-
-def _sort_columns(state: State) -> Update:
-    """Put the weak columns last. No exact step carries one past a strong column."""
-    log_precision, order = state["shrinkage"].log().cumsum(1).sort(1)
-    state.reindex("factor", order)
-    return {"shrinkage": torch.nn.functional.pad(log_precision, (1, 0)).diff().exp()}
