@@ -52,11 +52,8 @@ def capture_cuda(state: State, sweep: Callable[[], None]) -> Callable[[], None]:
     """Record the kernels of `sweep` without running them; return the function that runs them."""
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.device(state.device):
-        with warnings.catch_warnings():
-            # Newer versions of torch find the generators themselves, and warn about this call.
-            warnings.simplefilter("ignore")
-            for stream in (state.random, state.row_random):
-                graph.register_generator_state(stream.generator)
+        for stream in (state.random, state.row_random):
+            graph.register_generator_state(stream.generator)
         with torch.cuda.graph(graph, stream=torch.cuda.Stream(), capture_error_mode="thread_local"):
             sweep()
     return graph.replay
