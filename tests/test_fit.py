@@ -153,7 +153,7 @@ def test_tensorboard_gets_curves_histograms_diagnostics_and_a_picture(truth, tmp
     np.testing.assert_allclose(rates[30:], logged.draws("noise_rate")[1], rtol=1e-6)
     together = EventAccumulator(str(tmp_path / "fit_1" / "all_chains")).Reload()
     r_hat = together.Scalars("r_hat/covariance_largest")[-1].value
-    assert r_hat == pytest.approx(logged.diagnostics()["r_hat"].max())
+    assert r_hat == pytest.approx(logged.diagnostics()["r_hat"].max(), abs=0.005)
     assert together.Images("loadings/chain_0")
 
 

@@ -4,14 +4,14 @@ import math
 import secrets
 import time
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from torchfa.data.encoding import Encoding
+from torchfa.data.encoding import Inputs
 from torchfa.data.files import writable_folder
 from torchfa.monitor.progress import Progress
 from torchfa.options import choose_device, choose_dtype, whole_number
@@ -26,6 +26,9 @@ def fit(
     data: Any,
     prior: str | Prior = "cusp",
     *,
+    likelihood: str | Mapping[Any, str] = "auto",
+    covariates: Any = None,
+    offset: Any = None,
     standardize: bool | None = None,
     chains: int = 4,
     warmup: int | None = None,
@@ -41,8 +44,13 @@ def fit(
     """Sample the posterior of a factor model. Ctrl-C returns the draws so far.
 
     Args:
-        data: samples in rows, as a DataFrame, an array or a tensor. It is never modified.
+        data: samples in rows, as a DataFrame, an array or a tensor. NaN is a missing cell.
         prior: a registered name such as "cusp" or "mgp", or an instance such as `MGP(n_factors=5)`.
+        likelihood: "gaussian", "probit", "ordinal" or "count", or a mapping from column to one of
+            them. "auto" takes two-valued columns as probit and the rest as Gaussian.
+        covariates: a table with a row for each sample, joined by label. Text and categories become
+            contrasts, and there is always an intercept.
+        offset: added to the mean on the latent scale, such as log effort; per row or per cell.
         standardize: whether the prior treats each column on its own scale. None leaves it to the
             prior. Answers are in the data's units either way.
         chains: the number of chains, which advance together in one batch.
@@ -57,6 +65,9 @@ def fit(
     sampler = Sampler(
         data,
         prior,
+        likelihood=likelihood,
+        covariates=covariates,
+        offset=offset,
         standardize=standardize,
         chains=chains,
         warmup=warmup,
@@ -81,6 +92,9 @@ class Sampler:
         data: Any,
         prior: str | Prior = "cusp",
         *,
+        likelihood: str | Mapping[Any, str] = "auto",
+        covariates: Any = None,
+        offset: Any = None,
         standardize: bool | None = None,
         chains: int = 4,
         warmup: int | None = None,
@@ -97,12 +111,9 @@ class Sampler:
         self.warmup = prior.default_warmup if warmup is None else whole_number("warmup", warmup, 0)
         self.seed = secrets.randbits(32) if seed is None else whole_number("seed", seed, 0)
         device, dtype = choose_device(device), choose_dtype(dtype)
-        if standardize is None or (not standardize and prior.standardize is None):
-            standardize = prior.standardize
 
-        self.encoding = Encoding.of(data, standardize)
+        self.encoding = prior.encode(Inputs(data, likelihood, covariates, offset, standardize))
         observations = self.encoding.observations(device, dtype)
-        prior.check(observations)
         self.state = State(
             observations,
             [*prior.model_variables(observations), *prior.variables(observations)],
@@ -117,7 +128,10 @@ class Sampler:
         stored = [Quantity.of(each) for each in self.state.variables.values() if each.stored]
         identified = prior.identified(self.state)
         self._diagnosed = [quantity.name for quantity in identified]
-        self.trace = Trace([*prior.quantities(self.state), *stored, *identified], draws, thin)
+        quantities = {
+            each.name: each for each in (*stored, *prior.quantities(self.state), *identified)
+        }
+        self.trace = Trace(list(quantities.values()), draws, thin)
         self._posterior: Posterior | None = None
 
     def run(
@@ -164,7 +178,7 @@ class Sampler:
             from torchfa.monitor.tensorboard import TensorBoard, new_run_folder
 
             folder = new_run_folder(writable_folder(log_dir, "TensorBoard logs"))
-            yield TensorBoard(folder, sweeps, self.trace, self._diagnosed, self.prior.symmetry)
+            yield TensorBoard(folder, sweeps, self.trace, self._diagnosed, self.prior)
         if progress:
             yield Progress(sweeps, f"{type(self.prior).__name__} on {self.state.device}")
 

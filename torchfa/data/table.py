@@ -76,6 +76,12 @@ def _read_numbers(column: pd.Series, name: str) -> np.ndarray:
         raise ValueError(
             f"{where} holds {column.dtype} values, not real numbers. Drop it, or make it the index."
         )
+    if (
+        isinstance(column.dtype, pd.CategoricalDtype)
+        and column.cat.ordered
+        and not _is_real(column.cat.categories.dtype)
+    ):
+        return np.where(column.isna(), np.nan, column.cat.codes)
     numbers = pd.to_numeric(column.astype(object), errors="coerce")
     text = column[(numbers.isna() & column.notna()).to_numpy()]
     if len(text):

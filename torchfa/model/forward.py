@@ -5,6 +5,9 @@ import dataclasses
 import torch
 from torch import Tensor
 
+from torchfa.model import noise, regression, statistics
+from torchfa.model.cut_points import CUT_VARIANCE
+from torchfa.model.observations import Intervals
 from torchfa.samplers import State, Update
 
 
@@ -16,20 +19,51 @@ def draw_parameters(
     rate = state.full((), noise_rate or 1.0, torch.float64)
     if noise_rate is None:
         rate = random.gamma(1, rate)
-    return {
+    variance = random.inverse_gamma(1, rate[:, None].expand(state.shape("variable")))
+    values = {
         "loadings": loadings if mask is None else loadings * mask,
         "scores": random.normal(state.shape("row", "factor")),
         "noise_rate": rate,
-        "noise_variance": random.inverse_gamma(1, rate[:, None].expand(state.shape("variable"))),
+        "noise_variance": noise.where_learned(state, variance, 1.0),
     }
+    if "coefficients" in state:
+        scale = state.full(["covariate"], regression.VARIANCE_SCALE, torch.float64)
+        variance = random.inverse_gamma(regression.VARIANCE_SHAPE, scale)
+        values["coefficient_variance"] = variance
+        values["coefficients"] = (
+            random.normal(state["coefficients"].shape) * variance.sqrt()[:, None]
+        )
+    if "cut_points" in state:
+        cuts = random.normal(state["cut_points"].shape).abs() * CUT_VARIANCE**0.5
+        cuts[..., 0] = 0
+        cuts = cuts.where(state.data.intervals.marginal_cuts.isfinite(), torch.inf)
+        values["cut_points"] = cuts.sort().values.nan_to_num(posinf=0)
+    return values
 
 
 def draw_data(state: State) -> Update:
     """Give each chain its own table, drawn given that chain's parameters."""
-    noise = state.random.normal(state.shape("row", "variable"))
-    values = (
-        state["scores"] @ state["loadings"].mT + noise * state["noise_variance"].sqrt()[:, None]
-    )
-    state.data = dataclasses.replace(state.data, values=values)
+    white = state.random.normal(state.shape("row", "variable"))
+    values = statistics.linear_predictor(state) + white / statistics.noise_weights(state)
+    if state.data.intervals is None:
+        state.data = dataclasses.replace(state.data, values=values)
+    else:
+        state.data = dataclasses.replace(state.data, intervals=_coarsen(state, values))
     state.forget_derived()
-    return {}
+    return {"latent": values} if "latent" in state else {}
+
+
+def _coarsen(state: State, latent: Tensor) -> Intervals:
+    """Observe `latent` as the present table is observed; counts get unit steps above zero."""
+    old = state.data.intervals
+    cuts = state.get("cut_points", state.full(["variable", "cut"], 0))
+    own = old.marginal_cuts.isfinite()
+    level = ((latent[..., None] > cuts[:, None]) & own).sum(-1) * old.observed
+    lower = (latent.floor() * ~old.graded).where(latent > 0, -torch.inf)
+    upper = (latent.ceil().clamp(min=0) * ~old.graded).masked_fill(
+        old.graded & (level == own.sum(1)), torch.inf
+    )
+    exact = (old.lower == old.upper) & ~old.graded
+    lower, upper = latent.where(exact, lower), latent.where(exact, upper)
+    lower, upper = lower.where(old.observed, -torch.inf), upper.where(old.observed, torch.inf)
+    return dataclasses.replace(old, lower=lower, upper=upper, level=level.to(torch.int8))

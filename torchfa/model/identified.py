@@ -20,6 +20,8 @@ def sample_pairs(variables: int) -> np.ndarray:
 
 
 def covariance_entries(state: State) -> Quantity:
+    """The watched covariances; correlations if a column's latent scale is only a convention."""
+    scale_free = state.data.intervals is not None and state.data.intervals.any_graded
     pairs = torch.from_numpy(sample_pairs(state.sizes["variable"]))
     chosen, (first, second) = pairs.unique(return_inverse=True)
     chosen = chosen.to(state.device)
@@ -30,6 +32,12 @@ def covariance_entries(state: State) -> Quantity:
 
     def finish(block: Tensor) -> Tensor:
         noise, loadings = block[..., 0], block[..., 1:]
-        return (loadings @ loadings.mT)[..., first, second] + noise[..., first] * (first == second)
+        if scale_free:
+            variance = noise + loadings.square().sum(-1)
+            loadings = loadings / variance.sqrt()[..., None]
+        entries = (loadings @ loadings.mT)[..., first, second]
+        return (torch.ones_like(entries) if scale_free else entries + noise[..., first]).where(
+            first == second, entries
+        )
 
-    return Quantity("covariance", ("pair",), measure, finish)
+    return Quantity("correlation" if scale_free else "covariance", ("pair",), measure, finish)

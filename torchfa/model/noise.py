@@ -1,4 +1,7 @@
-"""The noise variances: 1 / s_j ~ Gamma(1, rate), with rate ~ Gamma(1, 1) unless it is fixed."""
+"""The noise variances: 1 / s_j ~ Gamma(1, rate), with rate ~ Gamma(1, 1) unless it is fixed.
+
+Probit and ordinal columns keep a variance of 1.
+"""
 
 import torch
 from torch import Tensor
@@ -14,7 +17,13 @@ _FLOAT32_LIMIT = 1e-3
 
 
 def noise_floor(state: State) -> Tensor:
-    return NOISE_FLOOR * state.data.mean_squares
+    return NOISE_FLOOR * state.data.mean_squares.clamp(min=1e-60)
+
+
+def where_learned(state: State, values: Tensor, otherwise: float) -> Tensor:
+    """`values` (chain, variable) in the columns whose noise variance is not fixed."""
+    intervals = state.data.intervals
+    return values if intervals is None else values.masked_fill(intervals.graded, otherwise)
 
 
 def draw_noise(state: State) -> Update:
@@ -22,13 +31,14 @@ def draw_noise(state: State) -> Update:
     rate = state["noise_rate"][:, None] + statistics.residual_square_sums(state) / 2
     shape = 1 + state.sizes["row"] / 2
     cap, current = 1 / noise_floor(state), 1 / state["noise_variance"]
-    return {"noise_variance": state.random.capped_gamma(shape, rate, cap, current).reciprocal_()}
+    variance = state.random.capped_gamma(shape, rate, cap, current).reciprocal_()
+    return {"noise_variance": where_learned(state, variance, 1.0)}
 
 
 def draw_noise_rate(state: State) -> Update:
     """rate ~ Gamma(1 + p, 1 + sum_j 1 / s_j)."""
-    total = state["noise_variance"].reciprocal().sum(-1)
-    return {"noise_rate": state.random.gamma(1 + state.sizes["variable"], 1 + total)}
+    precision = where_learned(state, state["noise_variance"].reciprocal(), 0.0)
+    return {"noise_rate": state.random.gamma(1 + (precision > 0).sum(1), 1 + precision.sum(1))}
 
 
 def raise_precision_if_needed(state: State) -> Update:

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from torchfa.kernels.linalg import cholesky, identity_like
-from torchfa.model import statistics
+from torchfa.model import latent, statistics
 from torchfa.model.scores import draw_scores
 from torchfa.samplers import Quantity, State, Update
 
@@ -33,6 +33,15 @@ def strength_grams(state: State) -> Tensor:
     return torch.stack([statistics.loading_gram(state), score_covariance], 1)
 
 
+def _informed_grams(state: State) -> Tensor:
+    """Latent values flatter a factor, so each column counts by what its cells really tell."""
+    grams = strength_grams(state)
+    if "latent" in state:
+        whitened = statistics.whitened_loadings(state)
+        grams[:, 0] = (whitened * latent.information(state)[:, None]) @ whitened.mT
+    return grams
+
+
 def clear_count(state: State) -> Quantity:
     """`n_factors`: the strengths well above what noise alone can produce."""
     rows, variables = state.sizes["row"], state.sizes["variable"]
@@ -42,7 +51,7 @@ def clear_count(state: State) -> Quantity:
     def count(grams: Tensor) -> Tensor:
         return (principal_axes(grams)[0] > threshold).sum(-1)
 
-    return Quantity("n_factors", (), strength_grams, count)
+    return Quantity("n_factors", (), _informed_grams, count)
 
 
 def resize(state: State, size: int, keep_first: Tensor | None = None) -> Update:

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from torchfa.model import rank, statistics
+from torchfa.model.noise import where_learned
 from torchfa.samplers import State
 
 _LEAST_NOISE_SHARE = 0.05
@@ -22,14 +23,31 @@ def principal_components(values: Tensor) -> tuple[Tensor, Tensor]:
     return eigenvalues.flip(0), axes.flip(1)
 
 
+def start_regression(state: State) -> Tensor:
+    """Set the latent values, cut points and coefficients. Returns the (row, variable) residuals."""
+    values = state.data.values
+    if "latent" in state:
+        state.update({"latent": values.repeat(state.chains, 1, 1)})
+    if "cut_points" in state:
+        state.update({"cut_points": state.data.intervals.start_cuts.repeat(state.chains, 1, 1)})
+    if "coefficients" not in state:
+        return values
+    ridge = statistics.design_gram(state)[0] + torch.diag(1 / state["coefficient_variance"][0])
+    coefficients = torch.linalg.solve(ridge, statistics.design_table(state)[0])
+    state.update({"coefficients": coefficients.mT.repeat(state.chains, 1, 1)})
+    return values - statistics.design(state).to(values.dtype) @ coefficients.to(values.dtype)
+
+
 def spectral_start(state: State, fixed: int | None, limit: int) -> int:
     """Set the capacity, the loadings and the noise. Returns the number of components taken.
 
     `fixed` is a capacity that the user chose; otherwise there are spare columns, up to `limit`.
     """
-    variance = state.data.mean_squares
-    values = state.data.values / variance.sqrt().to(state.data.values.dtype)
-    eigenvalues, axes = principal_components(values)
+    values = start_regression(state)
+    variance = values.square().mean(0).double().clamp(min=1e-6 * state.data.mean_squares + 1e-60)
+    eigenvalues, axes = principal_components(
+        values / variance.sqrt().to(values.dtype).clamp(min=1e-30)
+    )
     if fixed is None:
         count = min(int((eigenvalues > rank.noise_edge(state)).sum()), limit)
         capacity = min(count + rank.SPARE_COLUMNS, limit)
@@ -46,5 +64,6 @@ def spectral_start(state: State, fixed: int | None, limit: int) -> int:
     loadings = _SPARE_SIZE * state.random.normal(state.shape("factor", "variable")).mT
     loadings[..., : taken.shape[1]] += taken
     loadings *= variance.sqrt()[:, None]
-    state.update({"loadings": loadings, "noise_variance": noise.repeat(state.chains, 1)})
+    noise = where_learned(state, noise.repeat(state.chains, 1), 1.0)
+    state.update({"loadings": loadings, "noise_variance": noise})
     return count

@@ -1,4 +1,8 @@
-"""Every sum over rows, and the other statistics that several steps share."""
+"""Every sum over rows, and the other statistics that several steps share.
+
+Z is the table, or its latent values. Y = Z - W A' is what the covariates W and their coefficients
+A leave for the factors. Y is never formed: products with it are products with Z, corrected.
+"""
 
 import torch
 from torch import Tensor
@@ -6,32 +10,64 @@ from torch import Tensor
 from torchfa.kernels.linalg import shared_product
 from torchfa.samplers import State, derived
 
+_WIDEST_LATENT_SCATTER = 100
+
 
 def row_products(left: Tensor, right: Tensor) -> Tensor:
     """`left @ right` where the inner axis runs over rows: (chain, k, row) by ([chain,] row, m)."""
     return shared_product(left, right)
 
 
+def design(state: State) -> Tensor:
+    return state.data.designs["covariate"]
+
+
+@derived("latent")
+def table(state: State) -> Tensor:
+    """Z: (row, variable), or (chain, row, variable) if any cell is latent."""
+    values = state.data.values
+    return state["latent"].to(values.dtype) if "latent" in state else values
+
+
+def linear_predictor(state: State) -> Tensor:
+    """The mean of Z, (chain, row, variable)."""
+    scores, loadings = state["scores"], state["loadings"]
+    if "coefficients" in state:
+        scores = torch.cat([scores, design(state).to(state.dtype).expand(state.chains, -1, -1)], 2)
+        loadings = torch.cat([loadings, state["coefficients"].to(state.dtype)], 2)
+    return scores @ loadings.mT
+
+
 def combine_variables(state: State, weights: Tensor) -> Tensor:
     """`weights @ Y'`, from (chain, k, variable) to (chain, k, row)."""
-    return shared_product(weights, state.data.values.mT)
+    product = shared_product(weights, table(state).mT)
+    if "coefficients" in state:
+        product -= shared_product(weights.double() @ state["coefficients"], design(state).mT)
+    return product
 
 
 def combine_rows(state: State, weights: Tensor) -> Tensor:
     """`weights @ Y`, from (chain, k, row) to (chain, k, variable)."""
-    return row_products(weights, state.data.values)
+    product = row_products(weights, table(state))
+    if "coefficients" in state:
+        product -= row_products(weights, design(state)) @ state["coefficients"].mT
+    return product
 
 
 def scatter_product(state: State, vectors: Tensor) -> Tensor:
-    """`vectors @ Y' Y`, through the p x p matrix where that is the smaller."""
-    if state.sizes["variable"] <= state.sizes["row"]:
-        return shared_product(vectors, state.data.scatter)
-    return combine_rows(state, combine_variables(state, vectors))
+    """`vectors @ Y' Y`, through the p x p matrix where that is quicker."""
+    varies = "coefficients" in state
+    if state.sizes["variable"] > (_WIDEST_LATENT_SCATTER if varies else state.sizes["row"]):
+        return combine_rows(state, combine_variables(state, vectors))
+    return shared_product(vectors, _residual_scatter(state) if varies else state.data.scatter)
 
 
+@derived("latent", "coefficients")
 def square_sums(state: State) -> Tensor:
     """The diagonal of `Y' Y`."""
-    return state.data.square_sums
+    if "coefficients" not in state:
+        return state.data.square_sums
+    return _table_square_sums(state) - 2 * (state["coefficients"].mT * _half_fitted(state)).sum(1)
 
 
 @derived("scores")
@@ -42,9 +78,29 @@ def score_gram(state: State) -> Tensor:
 
 
 @derived("scores")
+def score_design(state: State) -> Tensor:
+    """`scores' W`, (chain, factor, covariate), in float64."""
+    return row_products(state["scores"].mT, design(state))
+
+
+@derived("scores", "latent", "coefficients")
 def score_cross(state: State) -> Tensor:
     """`scores' Y`, (chain, factor, variable)."""
-    return combine_rows(state, state["scores"].mT)
+    if "coefficients" not in state:
+        return _score_table(state)
+    return _score_table(state) - score_design(state) @ state["coefficients"].mT
+
+
+@derived()
+def design_gram(state: State) -> Tensor:
+    """`W' W`, (1, covariate, covariate), in float64."""
+    return row_products(design(state).mT[None], design(state))
+
+
+@derived("latent")
+def design_table(state: State) -> Tensor:
+    """`W' Z`, (chain or 1, covariate, variable), in float64."""
+    return row_products(design(state).mT[None], table(state)).double()
 
 
 def residual_square_sums(state: State) -> Tensor:
@@ -71,3 +127,25 @@ def loading_gram(state: State) -> Tensor:
     """`loadings' noise^-1 loadings`, (chain, factor, factor), in float64."""
     whitened = whitened_loadings(state)
     return whitened @ whitened.mT
+
+
+@derived("scores", "latent")
+def _score_table(state: State) -> Tensor:
+    return row_products(state["scores"].mT, table(state))
+
+
+@derived("latent")
+def _table_square_sums(state: State) -> Tensor:
+    return table(state).square().sum(1).double() if "latent" in state else state.data.square_sums
+
+
+def _half_fitted(state: State) -> Tensor:
+    """The F for which `Y' Y = Z' Z - A F - (A F)'`."""
+    return design_table(state) - design_gram(state) @ state["coefficients"].mT / 2
+
+
+@derived("latent", "coefficients")
+def _residual_scatter(state: State) -> Tensor:
+    values, fitted = table(state), state["coefficients"] @ _half_fitted(state)
+    scatter = row_products(values.mT, values) if "latent" in state else state.data.scatter
+    return scatter - fitted - fitted.mT

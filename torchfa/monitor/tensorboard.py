@@ -13,6 +13,7 @@ from torch import Tensor
 from torch.utils.tensorboard import SummaryWriter
 
 from torchfa.posterior import alignment, diagnostics
+from torchfa.priors import Prior
 from torchfa.samplers import Quantity, State, Sweep, Trace
 
 _POINTS = 300
@@ -30,11 +31,11 @@ class TensorBoard:
     """
 
     def __init__(
-        self, folder: Path, sweeps: int, trace: Trace, diagnosed: Sequence[str], symmetry: str
+        self, folder: Path, sweeps: int, trace: Trace, diagnosed: Sequence[str], prior: Prior
     ) -> None:
-        self.folder, self.trace, self.diagnosed, self.symmetry = folder, trace, diagnosed, symmetry
+        self.folder, self.trace, self.diagnosed, self.prior = folder, trace, diagnosed, prior
         self._every = max(1, sweeps // _POINTS)
-        quantities = [q for q in trace.quantities if q.name not in diagnosed]
+        quantities = [q for q in trace.quantities if "pair" not in q.axes]
         self._arrays = [q for q in quantities if q.axes]
         self._curves = [_mean_of(q) if q.axes else q for q in quantities if len(q.axes) < 2]
         self._writers: dict[str, SummaryWriter] = {}
@@ -61,7 +62,7 @@ class TensorBoard:
                 writer.close()
 
     def _write(self, state: State, number: int, panels: bool) -> None:
-        if state["loadings"].isfinite().all():
+        if all(state[name].sum().isfinite() for name in state.variables):
             self._write_curves(number)
             if panels:
                 started = time.time()
@@ -99,12 +100,12 @@ class TensorBoard:
                         array.name, values, number, "doane"
                     )
         together = self._writer("all_chains")
-        loadings = state["loadings"][:1].cpu().numpy()
-        aligned = alignment.reference_loadings(loadings, loadings.shape[-1], self.symmetry)
+        loadings = self.prior.picture(state)[None].cpu().numpy()
+        aligned = alignment.reference_loadings(loadings, loadings.shape[-1], self.prior.symmetry)
         together.add_image("loadings/chain_0", _heat_map(aligned), number, dataformats="HWC")
         if draws := self.trace.collect():
             for name in self.diagnosed:
-                table = diagnostics.diagnose(draws[name].values).dropna()
+                table = diagnostics.diagnose(draws[name].values, diagnostics.MOST_ENTRIES).dropna()
                 if len(table):
                     together.add_scalar(f"r_hat/{name}_largest", table["r_hat"].max(), number)
                     together.add_scalar(f"ess/{name}_least", table["ess_bulk"].min(), number)

@@ -10,11 +10,11 @@ from torchfa.posterior.storage import read_tree
 
 __all__ = ["ConvergenceWarning", "Posterior", "from_tree", "load"]
 
-_FAMILIES: dict[str, type[Posterior]] = {"gaussian": Posterior}
+Posterior.families["gaussian"] = Posterior
 
 
 def from_tree(tree: xr.DataTree) -> Posterior:
-    return _FAMILIES[tree.attrs["family"]](tree)
+    return Posterior.families[tree.attrs["family"]](tree)
 
 
 def load(path: str | Path) -> Posterior:

@@ -7,20 +7,25 @@ import pandas as pd
 
 LARGEST_R_HAT = 1.05
 LEAST_ESS = 100
+MOST_ENTRIES = 200
 
 
 class ConvergenceWarning(UserWarning):
     """The draws should not be trusted yet."""
 
 
-def diagnose(draws: np.ndarray) -> pd.DataFrame:
-    """`r_hat` and `ess_bulk` for each entry of draws (chain, draw, ...); NaN if it is constant."""
+def diagnose(draws: np.ndarray, most: int | None = None) -> pd.DataFrame:
+    """`r_hat` and `ess_bulk` for each entry of draws (chain, draw, ...); NaN if it is constant.
+
+    The index is the flat position of the entry. `most` asks for a fixed sample of the entries.
+    """
     from arviz_stats.base import array_stats
 
-    series = np.moveaxis(draws.reshape(*draws.shape[:2], -1), -1, 0)
+    entries = np.sort(np.random.default_rng(0).permutation(draws[0, 0].size)[:most])
+    series = np.moveaxis(draws.reshape(*draws.shape[:2], -1), -1, 0)[entries]
     if len(draws) == 1:  # the halves of a lone chain can still be compared
         series = series[..., draws.shape[1] % 2 :].reshape(len(series), 2, -1)
-    table = pd.DataFrame(np.nan, range(len(series)), ["r_hat", "ess_bulk"])
+    table = pd.DataFrame(np.nan, entries, ["r_hat", "ess_bulk"])
     moving = (series != series[:, :1, :1]).any((1, 2))
     if series.shape[-1] >= 4 and moving.any():
         with warnings.catch_warnings():

@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Iterator
 from functools import cached_property
 from pathlib import Path
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
@@ -23,6 +24,13 @@ class Text(str):
 
 class Posterior:
     """Draws, and posterior means in the user's own labels and units."""
+
+    families: ClassVar[dict[str, type["Posterior"]]] = {}
+
+    def __init_subclass__(cls, family: str | None = None) -> None:
+        """A subclass answers for the priors whose `family` it names."""
+        if family is not None:
+            cls.families[family] = cls
 
     def __init__(self, tree: xr.DataTree) -> None:
         self._fit = StoredFit(tree)
@@ -50,6 +58,13 @@ class Posterior:
     def partial_correlation(self, group: Hashable | None = None) -> pd.DataFrame:
         """The correlation of each pair of variables, given all the others."""
         return self._mean_matrix(moments.partial_correlation, group)
+
+    def coefficients(self) -> pd.DataFrame:
+        """Variables by covariates, per unit of each covariate and on each column's latent scale."""
+        if "coefficients" not in self._fit.arrays:
+            return pd.DataFrame({"intercept": self._fit.constant("center")}, self._fit.variables)
+        mean = self.draws("coefficients").values.mean((0, 1))
+        return pd.DataFrame(mean, self._fit.variables, self._fit.labels("covariate"))
 
     def draws(self, name: str) -> xr.DataArray:
         """The raw draws of one quantity: (chain, draw, ...), not aligned."""
@@ -109,6 +124,13 @@ class Posterior:
 
     def _findings(self) -> Iterator[str]:
         """The lines of the summary that depend on the model."""
+        kinds = pd.Series(self._fit.constant("likelihood")).value_counts()
+        line = "Columns: " + ", ".join(f"{count} {kind}" for kind, count in kinds.items())
+        if missing := np.isnan(self._fit.data).sum():
+            line += f"; {missing} missing cells"
+        if len(covariates := self.coefficients().columns[1:]):
+            line += f"; covariates {listing(covariates)}"
+        yield line
         share = float((self.draws("n_factors") == self.n_factors).mean())
         line = f"Factors: {self.n_factors} (in {share:.0%} of draws)"
         if "active_columns" in self._fit.arrays:
@@ -119,7 +141,8 @@ class Posterior:
         for factor, column in reference.iloc[:, :8].items():
             top = column.iloc[np.argsort(-column.abs().to_numpy())[:4]]
             yield f"  {factor}: " + ", ".join(f"{name} {value:+.2f}" for name, value in top.items())
-        variance = self._fit.data.var(0, np.float64)
+        gaussian = self._fit.constant("likelihood") == "gaussian"
+        variance = np.nanvar(self._fit.data, 0, np.float64) * gaussian
         at_floor = self.draws("noise_variance").values[:, -1].mean(0) < 10 * NOISE_FLOOR * variance
         if at_floor.any():
             names = listing(self._fit.variables[at_floor])
@@ -134,10 +157,15 @@ class Posterior:
         tables = []
         for name in self._fit.attrs["diagnosed"].split():
             array = self.draws(name)
-            entries = pd.MultiIndex.from_product([array[axis].values for axis in array.dims[2:]])
-            labels = [f"{name}[{', '.join(map(str, entry))}]" for entry in entries]
-            tables.append(diagnostics.diagnose(array.values).set_axis(labels))
-        return pd.concat(tables)
+            table = diagnostics.diagnose(array.values, diagnostics.MOST_ENTRIES)
+            places = np.unravel_index(table.index, array.shape[2:] or (1,))
+            parts = [
+                array[axis].values[at] for axis, at in zip(array.dims[2:], places, strict=False)
+            ]
+            labels = [f"{name}[{', '.join(map(str, entry))}]" for entry in zip(*parts, strict=True)]
+            tables.append(table.set_axis(labels or [name]))
+        table = pd.concat(tables)
+        return table.dropna() if table["r_hat"].notna().any() else table
 
     def _unitless(self, loadings: np.ndarray) -> np.ndarray:
         return loadings / self._fit.constant("scale").astype(loadings.dtype)[:, None]

@@ -9,33 +9,17 @@ import xarray as xr
 
 from torchfa.data.encoding import Encoding
 from torchfa.data.labels import to_coordinate
-from torchfa.model.identified import sample_pairs
 from torchfa.samplers.trace import Draws
 
 FORMAT_VERSION = 1
-_UNIT_POWERS = {"loadings": 1, "noise_variance": 2}
 
 
 def build_tree(draws: Mapping[str, Draws], encoding: Encoding, attrs: Mapping) -> xr.DataTree:
     """Label the draws and put them, in place, into the user's units."""
-    table = encoding.table
-    pairs = sample_pairs(table.shape[1])
-    names = [f"{table.columns[first]}, {table.columns[second]}" for first, second in pairs.T]
-    labels = {
-        "row": to_coordinate(table.index, "row"),
-        "variable": to_coordinate(table.columns, "variable"),
-        "pair": xr.Variable("pair", np.array(names, dtype=object)),
-    }
-
+    labels = {axis: to_coordinate(index, axis) for axis, index in encoding.labels().items()}
     groups: dict[str, dict[str, xr.DataArray]] = {}
     for name, (values, axes, stride) in draws.items():
-        if name in _UNIT_POWERS:
-            trailing = len(axes) - 1 - axes.index("variable")
-            values *= (encoding.scale ** _UNIT_POWERS[name]).reshape(-1, *[1] * trailing)
-        elif axes[-1:] == ("pair",):
-            values *= encoding.scale[pairs].prod(0)
-        elif name == "log_likelihood":
-            values -= len(table) * np.log(encoding.scale).sum()
+        encoding.to_user_units(name, axes, values)
         sizes = dict(zip(("chain", "draw", *axes), values.shape, strict=True))
         coordinates = {axis: labels.get(axis, np.arange(size)) for axis, size in sizes.items()}
         coordinates["draw"] = np.arange(sizes["draw"]) * stride
@@ -43,13 +27,12 @@ def build_tree(draws: Mapping[str, Draws], encoding: Encoding, attrs: Mapping) -
         groups.setdefault(group, {})[name] = xr.DataArray(values, coordinates, tuple(sizes))
 
     cells = {axis: labels[axis] for axis in ("row", "variable")}
-    constants = {"center": ("variable", encoding.center), "scale": ("variable", encoding.scale)}
     return xr.DataTree.from_dict(
         {
             "/": xr.Dataset(attrs={"torchfa_format": FORMAT_VERSION, **attrs}),
             **{group: xr.Dataset(arrays) for group, arrays in groups.items()},
-            "observed_data": xr.Dataset({"data": (tuple(cells), table.to_numpy())}, cells),
-            "constant_data": xr.Dataset(constants, {"variable": labels["variable"]}),
+            "observed_data": xr.Dataset({"data": (tuple(cells), encoding.table.to_numpy())}, cells),
+            "constant_data": xr.Dataset(encoding.constants(), labels),
         }
     )
 

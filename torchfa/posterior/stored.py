@@ -26,11 +26,14 @@ class StoredFit:
 
     @cached_property
     def rows(self) -> pd.Index:
-        return from_coordinate(self.tree["observed_data"].coords["row"])
+        return self.labels("row")
 
     @cached_property
     def variables(self) -> pd.Index:
-        return from_coordinate(self.tree["observed_data"].coords["variable"])
+        return self.labels("variable")
+
+    def labels(self, axis: str) -> pd.Index:
+        return from_coordinate(self.tree.children["constant_data"].dataset[axis])
 
     def constant(self, name: str) -> np.ndarray:
         return self.tree.children["constant_data"].dataset[name].values

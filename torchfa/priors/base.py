@@ -9,7 +9,9 @@ from numbers import Integral
 import torch
 from torch import Tensor
 
-from torchfa.model import births, forward, identified, noise, rank, statistics
+from torchfa.data.encoding import Encoding, Inputs
+from torchfa.model import births, forward, identified, latent, noise, rank, regression, statistics
+from torchfa.model.cut_points import draw_cut_points
 from torchfa.model.linear_moves import rotate_and_shear
 from torchfa.model.loadings import scan_loadings
 from torchfa.model.observations import Observations
@@ -73,13 +75,18 @@ class Prior(ABC):
 
     # The sampler
 
-    def check(self, data: Observations) -> None:
-        """Refuse, before any sampling, data that this prior cannot fit."""
-        if (self.n_factors or 0) > data.sizes["variable"]:
+    def encode(self, inputs: Inputs) -> Encoding:
+        """Check the user's tables, before any sampling, and say how the sampler sees them."""
+        standardize = inputs.standardize
+        if standardize is None or (not standardize and self.standardize is None):
+            standardize = self.standardize
+        encoding = Encoding.of(inputs, standardize)
+        if (self.n_factors or 0) > (columns := encoding.table.shape[1]):
             raise ValueError(
-                f"n_factors={self.n_factors} is more than the {data.sizes['variable']} columns of "
+                f"n_factors={self.n_factors} is more than the {columns} columns of "
                 "the data. Lower it, or leave it out to have it learned."
             )
+        return encoding
 
     def model_variables(self, data: Observations) -> list[Variable]:
         return [
@@ -89,6 +96,8 @@ class Prior(ABC):
             Variable("noise_variance", ("variable",), 1.0, torch.float64),
             Variable("noise_rate", (), self.noise_rate or 0.3, torch.float64),
             Variable("log_likelihood", (), 0.0, torch.float64),
+            *regression.variables(data),
+            *latent.variables(data),
         ]
 
     def stages(self, data: Observations, warmup: int) -> list[Stage]:
@@ -112,21 +121,51 @@ class Prior(ABC):
 
     def sweep(self, data: Observations, relaxation: float = 0.0) -> list[Step]:
         """The exact steps of one sweep. A negative `relaxation` over-relaxes the Gaussian draws."""
-
-        def draw_loadings(state: State) -> Update:
-            precision, mask = self.loading_precision(state), self.loading_mask(state)
-            return scan_loadings(state, precision, mask, relaxation)
-
         return [
             *self.basis_moves(relaxation),
             *self._if_still_valid("scale_moves"),
-            Step("loadings", draw_loadings),
-            Step("noise", noise.draw_noise),
-            *([Step("noise rate", noise.draw_noise_rate)] if self.noise_rate is None else []),
+            *([Step("shift", regression.shift_scores)] if "covariate" in data.designs else []),
+            Step("loadings", functools.partial(self.draw_loadings, relaxation=relaxation)),
+            *self.observation_steps(data, relaxation),
             Step("prior", self.conditional_update),
             *self._if_still_valid("rank_moves", data),
             Step("scores", functools.partial(draw_scores, relaxation=relaxation)),
         ]
+
+    def draw_loadings(self, state: State, relaxation: float) -> Update:
+        return scan_loadings(
+            state, self.loading_precision(state), self.loading_mask(state), relaxation
+        )
+
+    def observation_steps(self, data: Observations, relaxation: float) -> list[Step]:
+        """The steps for the coefficients, the noise and the latent values, as the data need."""
+
+        def scale_columns(state: State) -> Update:
+            return latent.scale_graded_columns(
+                state, self.loading_precision(state), self.loading_mask(state)
+            )
+
+        steps, cells = [], data.intervals
+        if "covariate" in data.designs:
+            steps.append(
+                Step(
+                    "coefficients",
+                    functools.partial(regression.draw_coefficients, relaxation=relaxation),
+                )
+            )
+        if cells is None or not cells.all_graded:
+            steps.append(Step("noise", noise.draw_noise))
+            if self.noise_rate is None:
+                steps.append(Step("noise rate", noise.draw_noise_rate))
+        if cells is not None:
+            if cells.any_graded and not cells.shifted:
+                steps.append(Step("scale graded columns", scale_columns))
+            if cells.any_ordinal:
+                steps.append(Step("cut points", draw_cut_points))
+            steps.append(
+                Step("latent values", functools.partial(latent.draw_latent, relaxation=relaxation))
+            )
+        return steps
 
     def basis_moves(self, relaxation: float) -> list[Step]:
         def move(state: State) -> Update:
@@ -139,14 +178,21 @@ class Prior(ABC):
         return [Step("rotate and shear", move)]
 
     def quantities(self, state: State) -> list[Quantity]:
-        """What to record beside the stored variables; `n_factors` comes first."""
+        """What to record beside the stored variables; `n_factors` must be among them."""
         if (fixed := self.n_factors) is None:
             return [rank.clear_count(state)]
         return [Quantity("n_factors", (), lambda state: state.full((), fixed, torch.int64))]
 
     def identified(self, state: State) -> list[Quantity]:
         """What convergence is judged on: quantities that no symmetry of the model changes."""
-        return [identified.covariance_entries(state)]
+        coefficients = (
+            [Quantity.of(state.variables["coefficients"])] if "coefficients" in state else []
+        )
+        return [identified.covariance_entries(state), *coefficients]
+
+    def picture(self, state: State) -> Tensor:
+        """The (variable, factor) loadings of the first chain, for TensorBoard."""
+        return state["loadings"][0]
 
     # Warm-up
 
@@ -208,7 +254,7 @@ class Prior(ABC):
     def test_statistics(self, state: State) -> dict[str, Tensor]:
         """Functions of several variables, which show errors that no variable shows alone."""
         loadings, scores = state["loadings"], state["scores"]
-        residuals = state.data.values - scores @ loadings.mT
+        residuals = statistics.table(state) - statistics.linear_predictor(state)
         return {
             "loadings over their prior sd": loadings * self.loading_precision(state).sqrt(),
             "products of loadings": loadings.mT @ loadings,

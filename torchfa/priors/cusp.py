@@ -8,6 +8,7 @@ from torch import Tensor
 from torchfa.kernels.linalg import diagonal
 from torchfa.model import births, rank, statistics
 from torchfa.model.linear_moves import scale_columns
+from torchfa.model.noise import where_learned
 from torchfa.model.observations import Observations
 from torchfa.priors.base import ADAPT_EVERY, Prior, detectable_variance, require_positive
 from torchfa.priors.published_cusp import PublishedCUSP
@@ -162,5 +163,8 @@ class CUSP(Prior):
         keep = strengths.flip(1) > 2 * rank.noise_edge(state)
         loadings = (axes.flip(2).mT.to(state.dtype) @ state["loadings"].mT).mT
         noise = state["noise_variance"] + (loadings * ~keep[:, None]).square().sum(2)
-        kept = {"loadings": loadings * keep[:, None], "noise_variance": noise}
+        kept = {
+            "loadings": loadings * keep[:, None],
+            "noise_variance": where_learned(state, noise, 1.0),
+        }
         return self._restart(state, {**kept, "column_active": keep})

@@ -9,6 +9,7 @@ from torch.nn.functional import logsigmoid, pad
 from torchfa.model import rank
 from torchfa.model.observations import Observations
 from torchfa.model.scores import draw_scores
+from torchfa.model.start import start_regression
 from torchfa.priors.base import Prior, require_positive
 from torchfa.samplers import Quantity, Stage, State, Step, Update, Variable
 
@@ -86,6 +87,7 @@ class PublishedCUSP(Prior):
     def start(self, state: State) -> Update:
         """Start, like the paper, with a standard normal column for each variable."""
         state.data = state.data.in_float64()  # unscaled columns may differ widely in size
+        start_regression(state)
         rank.resize(state, min(self.capacity_limit(state), _WIDEST_START))
         state.update({"loadings": state.random.normal(state["loadings"].shape)})
         state.update(self.conditional_update(state))

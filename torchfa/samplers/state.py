@@ -79,6 +79,9 @@ class State(Generic[Data]):
             known = ", ".join(self._values)
             raise KeyError(f"The state has no variable {name!r}. It has: {known}.") from None
 
+    def get(self, name: str, default: Result) -> Tensor | Result:
+        return self._values.get(name, default)
+
     def shape(self, *axes: str) -> tuple[int, ...]:
         """The shape of a tensor with a chain axis and then `axes`."""
         return (self.chains, *(self.sizes[axis] for axis in axes))

@@ -20,7 +20,7 @@ _NOT_PARAMETERS = ("log_likelihood", "scores_stale")
 def tiny_sampler(prior: Prior, data: Any = None, **settings: Any) -> Sampler:
     """A sampler with three columns of loadings; by default on 6 rows and 4 variables."""
     if data is None:
-        data = np.random.default_rng(0).normal(size=(6, 4))
+        data = np.random.default_rng(0).normal(5, 1, size=(6, 4))
     sampler = Sampler(data, prior, **{"device": "cpu", "dtype": torch.float64, **settings})
     state = sampler.state
     size = (state.chains, prior.n_factors or _CAPACITY)

@@ -1,0 +1,95 @@
+"""Probit, ordinal, count and missing cells: a latent normal value that lies in an interval."""
+
+import torch
+from torch import Tensor
+
+from torchfa.kernels.linalg import relax
+from torchfa.kernels.truncated import relax_truncated_normal
+from torchfa.model import statistics
+from torchfa.model.cut_points import CUT_VARIANCE
+from torchfa.model.observations import Observations
+from torchfa.samplers import State, Update, Variable
+
+
+def variables(data: Observations) -> list[Variable]:
+    if data.intervals is None:
+        return []
+    latent = Variable("latent", ("row", "variable"), stored=False)
+    cut_points = Variable("cut_points", ("variable", "cut"), 0.0, torch.float64)
+    return [latent, cut_points] if data.intervals.any_ordinal else [latent]
+
+
+def bounds(state: State) -> tuple[Tensor, Tensor]:
+    intervals = state.data.intervals
+    if intervals.any_ordinal:
+        return intervals.bounds(state["cut_points"])
+    return intervals.lower, intervals.upper
+
+
+def draw_latent(state: State, relaxation: float = 0.0) -> Update:
+    """Each latent value is N(linear predictor, noise variance), truncated to its interval."""
+    intervals, mean = state.data.intervals, statistics.linear_predictor(state)
+    weight, (lower, upper) = statistics.noise_weights(state).to(state.dtype), bounds(state)
+
+    def whiten(values: Tensor) -> Tensor:
+        return values - mean if intervals.all_graded else (values - mean).mul_(weight)
+
+    current = whiten(state["latent"])
+    if intervals.any_bounded:
+        white = relax_truncated_normal(
+            state.row_random, current, whiten(lower), whiten(upper), relaxation
+        )
+    else:
+        white = relax(state.row_random, current, 0.0, relaxation)
+    return {"latent": mean.addcdiv_(white, weight).clamp_(lower, upper)}
+
+
+def scale_graded_columns(state: State, precision: Tensor, mask: Tensor | None) -> Update:
+    """Multiply all that belongs to a probit or ordinal column by one number, drawn from its gamma.
+
+    The data cannot see that number, since the first cut point is 0 (Liu and Wu, 1999).
+    """
+    intervals, loadings, coefficients = (
+        state.data.intervals,
+        state["loadings"],
+        state["coefficients"],
+    )
+    free = state.sizes["factor"] if mask is None else mask.sum(2)
+    count = free + state.full(["variable"], state.sizes["row"] + state.sizes["covariate"])
+    energy = statistics.residual_square_sums(state) + (loadings.square() * precision).sum(2)
+    energy += (coefficients.square() / state["coefficient_variance"][:, None]).sum(2)
+    scaled = {"loadings": loadings, "coefficients": coefficients}
+    if intervals.any_ordinal:
+        scaled["cut_points"] = state["cut_points"]
+        count += intervals.marginal_cuts[:, 1:].isfinite().sum(1)
+        energy += state["cut_points"].square().sum(2) / CUT_VARIANCE
+    scale = state.random.gamma(count / 2, energy / 2).sqrt_().where(intervals.graded, 1.0)
+    moved = {name: value * scale[..., None].to(value.dtype) for name, value in scaled.items()}
+    return {**moved, "latent": state["latent"] * scale[:, None].to(state.dtype)}
+
+
+def information(state: State) -> Tensor:
+    """Roughly the share of a Gaussian column's information that each column has, (chain, variable).
+
+    A threshold t noise deviations from the mean has phi(t)^2 / (Phi(t) Phi(-t)) of it, which is
+    close to 0.64 exp(-0.37 t^2). That is averaged over a normal linear predictor.
+    """
+    intervals, coefficients = state.data.intervals, state["coefficients"]
+    observed, enclosed = intervals.shares
+    if not intervals.any_bounded:
+        return observed.expand(state.chains, -1)
+    slopes, gram = coefficients[..., 1:], statistics.design_gram(state)[:, 1:, 1:]
+    variance = (slopes @ gram * slopes).sum(2) / state.sizes["row"] + state[
+        "loadings"
+    ].square().sum(2)
+    noise = state["noise_variance"][..., None]
+    spread = noise + 0.74 * variance[..., None]
+    cuts = intervals.first_threshold[:, None] + state.get("cut_points", 0)
+    each = (
+        0.64
+        * (noise / spread).sqrt()
+        * (-0.37 * (cuts - coefficients[..., :1]) ** 2 / spread).exp()
+    )
+    own = intervals.marginal_cuts.isfinite()
+    own[:, 0].fill_(True)
+    return observed - (observed - enclosed) * (1 - each * own).prod(2)
