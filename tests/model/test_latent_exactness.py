@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from torchfa.model import latent, regression
-from torchfa.priors import CUSP, MGP
+from torchfa.priors import CUSP, MGP, SIS
 from torchfa.testing import check_geweke, check_prior
 
 COLUMNS = {
@@ -27,7 +27,7 @@ def test_each_likelihood(likelihood):
     check_prior(CUSP(), **problem(*[likelihood] * 4))
 
 
-@pytest.mark.parametrize("prior", [CUSP(), MGP(), CUSP.published()], ids=repr)
+@pytest.mark.parametrize("prior", [CUSP(), MGP(), CUSP.published(), SIS()], ids=repr)
 def test_a_mixed_table(prior):
     check_prior(prior, **problem(*COLUMNS))
 

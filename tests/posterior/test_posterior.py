@@ -8,6 +8,7 @@ from scipy import stats
 
 import torchfa
 from tests.support import quick_fit
+from torchfa.kernels.varimax import varimax
 from torchfa.posterior import alignment
 
 ANSWERS = ["loadings", "scores", "covariance", "correlation", "partial_correlation", "diagnostics"]
@@ -78,7 +79,7 @@ def test_alignment_undoes_the_symmetry(seed, factors, symmetry):
 def test_varimax_finds_simple_structure():
     simple = np.kron(np.eye(3), np.ones((4, 1)))
     mixed = simple @ stats.ortho_group.rvs(3, random_state=0)
-    found = np.abs(mixed @ alignment.varimax(mixed))
+    found = np.abs(mixed @ varimax(mixed))
     np.testing.assert_allclose(np.sort(found, 1), np.sort(simple, 1), atol=1e-5)
 
 

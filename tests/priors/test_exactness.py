@@ -1,11 +1,12 @@
 """Whole sweeps, by Geweke's test; and that the test has the power to fail."""
 
+import numpy as np
 import pytest
 import torch
 
 from torchfa import Sampler, registered_priors
 from torchfa.model import births, linear_moves, noise
-from torchfa.priors import CUSP, MGP
+from torchfa.priors import CUSP, MGP, SIS
 from torchfa.testing import check_geweke, check_prior
 
 
@@ -21,6 +22,7 @@ def test_every_registered_prior_passes_every_check(name):
         MGP.published(),
         CUSP(alpha=1.5, slab_scale=0.5),
         CUSP(n_factors=1),
+        SIS(n_factors=3, meta=[0.5, -1.0, 2.0, 0.0], slab_scale=2.0),
         MGP(n_factors=1),
         MGP(n_factors=4, degrees=5.0, first_shape=1.0, later_shape=4.5),
     ],
@@ -28,6 +30,10 @@ def test_every_registered_prior_passes_every_check(name):
 )
 def test_other_settings_pass_every_check(prior):
     check_prior(prior)
+
+
+def test_sis_under_its_published_ceiling():
+    check_geweke(SIS.published(), np.random.default_rng(0).normal(size=(3, 30)), chains=500)
 
 
 @pytest.mark.cuda

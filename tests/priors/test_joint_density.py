@@ -9,7 +9,7 @@ from tests.support import joint_draw, spy, values_of
 from torchfa.model import births, linear_moves, noise, statistics
 from torchfa.model.loadings import scan_loadings
 from torchfa.model.scores import draw_scores
-from torchfa.priors import CUSP, MGP
+from torchfa.priors import CUSP, MGP, SIS
 
 PRIORS = [CUSP(alpha=3.0, slab_scale=0.8), MGP(first_rate=0.7)]
 both_priors = pytest.mark.parametrize("prior", PRIORS, ids=["cusp", "mgp"])
@@ -226,3 +226,31 @@ def test_birth_likelihood_and_proposal():
         )
         mixture = normal.pdf(column, None, proposal.weak * rest) / 2 + strong / 4
         assert_same(densities[chain], np.log(mixture))
+
+
+@pytest.mark.parametrize("column", range(3))
+def test_sis_gates_open_at_the_odds_of_the_joint_density(column):
+    """Each gate must see the columns that this very scan has just updated."""
+    prior = SIS(n_factors=3, meta=[0.5, -1.0, 2.0, 0.0], slab_scale=0.8)
+    state = joint_draw(prior, chains=1, seed=4)
+    shares = torch.full((1, 3, 4), 1e-9, dtype=torch.float64)
+    with_normals(state.random, torch.linspace(-1, 2, 12).double().view(3, 4))
+    state.random.uniform = lambda size, dtype=None: shares.clone()
+
+    so_far = prior.draw_loadings(state, 0)["loadings"][0].numpy().copy()
+    so_far[:, column:] = state["loadings"][0, :, column:] * (torch.arange(3) > column)[column:]
+    v = {name: value[0] for name, value in values_of(state).items()}
+    score, left = v["scores"][:, column], state.data.values[0].numpy() - v["scores"] @ so_far.T
+    log_odds = state.data.designs["trait"].numpy() @ v["trait_effects"][:, column]
+    for j, variance in enumerate(v["noise_variance"]):
+        closed = variance * np.eye(6)
+        opened = closed + v["column_variance"][column] * np.outer(score, score)
+        log_odds[j] += stats.multivariate_normal.logpdf(left[:, j], None, opened)
+        log_odds[j] -= stats.multivariate_normal.logpdf(left[:, j], None, closed)
+
+    testable = np.abs(log_odds) < 12
+    assert testable.any()
+    for nudge in (-1e-8, 1e-8):
+        shares[0, column] = torch.from_numpy(log_odds + nudge).sigmoid()
+        is_open = prior.draw_loadings(state, 0)["loadings"][0, :, column] != 0
+        assert (is_open[testable] == (nudge < 0)).all()

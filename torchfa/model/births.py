@@ -116,13 +116,14 @@ def strongest_direction(state: State) -> tuple[Tensor, Tensor]:
 class Change(NamedTuple):
     """A proposed `birth` (chain,) or death in `slot` (chain, factor), which is one-hot or empty.
 
-    `column` (chain, 1, variable) is in the data's units. `log_odds` is the Metropolis-Hastings
-    ratio of the birth, but for the prior of the column.
+    `column` (chain, 1, variable) is in the data's units and has `free` non-zero entries.
+    `log_odds` is the Metropolis-Hastings ratio of the birth, but for the prior of the column.
     """
 
     birth: Tensor
     slot: Tensor
     column: Tensor
+    free: Tensor
     log_odds: Tensor
 
     def decide(self, state: State, log_prior: Tensor) -> Tensor:
@@ -131,8 +132,11 @@ class Change(NamedTuple):
         return self.slot & state.random.accept(log_ratio.where(self.birth, -log_ratio))[:, None]
 
 
-def propose(state: State, active: Tensor) -> Change:
-    """Propose a birth in a free slot, or the death of an active column, weak ones above all."""
+def propose(state: State, active: Tensor, gate_logit: Tensor | None = None) -> Change:
+    """Propose a birth in a free slot, or the death of an active column, weak ones above all.
+
+    With `gate_logit` (chain, factor, variable), a new column takes its zeros from their prior.
+    """
     whitened, weights = statistics.whitened_loadings(state), statistics.noise_weights(state)
     frailty = _log_frailty(diagonal(statistics.loading_gram(state))).where(active, -math.inf)
     birth = state.random.uniform(state.shape()) < 0.5
@@ -143,15 +147,20 @@ def propose(state: State, active: Tensor) -> Change:
     remainder = Remainder(whitened * ~slot[..., None])
     proposal = Proposal.fit(state, remainder)
     old = slot[:, None].double() @ whitened
-    column = proposal.draw(state, remainder).where(birth[:, None, None], old)
+    new, support, on_support = proposal.draw(state, remainder), torch.ones_like(old), remainder
+    if gate_logit is not None:
+        gates = state.random.bernoulli(slot[:, None].double() @ gate_logit)
+        support = gates.where(birth[:, None, None], old != 0).double()
+        proposal = proposal._replace(mean=proposal.mean * support)
+        on_support = Remainder(remainder.others * support)
+    column, free = (new * support).where(birth[:, None, None], old), support.sum((1, 2))
 
     own = _log_frailty(dot(column, column))
     log_picked = own - own.logaddexp(frailty.masked_fill(slot, -math.inf).logsumexp(1))
-    log_proposal = proposal.log_density(remainder, column, state.sizes["variable"])
-    log_proposal = log_proposal + weights.log().sum((1, 2))
+    log_proposal = proposal.log_density(on_support, column, free) + dot(weights.log(), support)
     log_odds = log_likelihood_gain(state, remainder, column) + log_picked - log_proposal
-    return Change(birth, slot, column / weights, log_odds)
+    return Change(birth, slot, column / weights, free, log_odds)
 
 
 def _log_frailty(square_norm: Tensor) -> Tensor:
-    return -2 * square_norm.log()
+    return -2 * (square_norm + 1e-12).log()

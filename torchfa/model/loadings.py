@@ -9,7 +9,11 @@ from torchfa.samplers import State, Update
 
 
 def scan_loadings(
-    state: State, precision: Tensor, mask: Tensor | None = None, relaxation: float = 0.0
+    state: State,
+    precision: Tensor,
+    mask: Tensor | None = None,
+    relaxation: float = 0.0,
+    gate_logit: Tensor | None = None,
 ) -> Update:
     """Update the columns in turn, each for all variables at once; zero where `mask` is False.
 
@@ -17,22 +21,36 @@ def scan_loadings(
     `(C_jh - sum_{m != h} L_jm G_mh) / q` and variance `s_j / q`, `q = G_hh + s_j precision_jh`.
     The scores are nearly orthogonal, so this mixes like a joint draw of each row, and it needs no
     Cholesky factor per row.
+
+    With `gate_logit` (chain, factor, variable), the prior log odds that an entry is not zero, each
+    entry's gate is drawn first, with the entry integrated out.
     """
     dtype = state.dtype
     gram = statistics.score_gram(state).to(dtype, copy=True)
     noise = state["noise_variance"].to(dtype)[:, None]
     gain = torch.addcmul(diagonal(gram)[..., None], noise, precision.mT.to(dtype)).reciprocal_()
+    diagonal(gram).zero_()
+    loadings = state["loadings"].mT.clone(memory_format=torch.contiguous_format)
+
+    barriers = None
+    strength: Tensor | float = relaxation
+    if gate_logit is not None:
+        # The gate opens if the square of what the other columns leave passes this barrier.
+        log_odds = gate_logit.to(dtype) + (gain * noise * precision.mT.to(dtype)).log_() / 2
+        barrier = (state.random.uniform(loadings.shape).logit_() - log_odds) * (2 * noise / gain)
+        barriers = barrier[:, :, None].unbind(1)
+        strength = relaxation * (loadings != 0).to(dtype)
     if mask is not None:
         gain *= mask.mT
-    diagonal(gram).zero_()
 
-    loadings = state["loadings"].mT.clone(memory_format=torch.contiguous_format)
-    spread = (gain * (noise * (1 - relaxation**2))).sqrt_()
-    base = state.random.normal(loadings.shape).mul_(spread).add_(loadings, alpha=relaxation)
-    gain *= 1 - relaxation
+    spread = (gain * (noise * (1 - strength**2))).sqrt_()
+    base = state.random.normal(loadings.shape).mul_(spread).add_(loadings * strength)
+    gain *= 1 - strength
     cross = statistics.score_cross(state).to(dtype)
     parts = (part[:, :, None].unbind(1) for part in (loadings, base, gain, cross, gram))
-    for column, column_base, column_gain, column_cross, overlaps in zip(*parts, strict=True):
-        unexplained = column_cross - torch.bmm(overlaps, loadings)
-        torch.addcmul(column_base, column_gain, unexplained, out=column)
+    for h, (column, own_base, own_gain, own_cross, overlaps) in enumerate(zip(*parts, strict=True)):
+        unexplained = own_cross - torch.bmm(overlaps, loadings)
+        torch.addcmul(own_base, own_gain, unexplained, out=column)
+        if barriers is not None:
+            column.mul_(unexplained.square_().gt_(barriers[h]))
     return {"loadings": loadings.mT}

@@ -3,28 +3,17 @@
 import numpy as np
 import scipy.optimize
 
+from torchfa.kernels.varimax import nearest_orthogonal, varimax
+
 _REFERENCE_DRAWS = 200
 _REFERENCE_ROUNDS = 5
-
-
-def varimax(loadings: np.ndarray) -> np.ndarray:
-    """The orthogonal matrix that maximises the variance of squared loadings (Kaiser, 1958)."""
-    rotation = np.eye(loadings.shape[1])
-    for _ in range(500):
-        rotated = loadings @ rotation
-        squares = rotated * rotated
-        previous = rotation
-        rotation = _nearest_orthogonal(loadings.T @ (rotated * (squares - squares.mean(0))))
-        if np.abs(rotation - previous).max(initial=0) < 1e-7:
-            break
-    return rotation
 
 
 def transforms(loadings: np.ndarray, reference: np.ndarray, symmetry: str) -> np.ndarray:
     """For draws (draw, variable, column), the (draw, column, factor) maps nearest `reference`."""
     overlap = (loadings.swapaxes(1, 2) @ reference.astype(loadings.dtype)).astype(np.float64)
     if symmetry == "rotation":
-        return _nearest_orthogonal(overlap)
+        return nearest_orthogonal(overlap)
     signs = np.where(overlap < 0, -1.0, 1.0) if symmetry == "signed permutation" else 1.0
     closeness = 2 * signs * overlap - np.square(loadings).sum(1)[..., None]
     matched = np.zeros_like(overlap)
@@ -55,8 +44,3 @@ def reference_loadings(loadings: np.ndarray, factors: int, symmetry: str) -> np.
 
 def _strongest_first(loadings: np.ndarray) -> np.ndarray:
     return loadings[:, np.argsort(-np.square(loadings).sum(0), kind="stable")]
-
-
-def _nearest_orthogonal(matrices: np.ndarray) -> np.ndarray:
-    left, _, right = np.linalg.svd(matrices, full_matrices=False)
-    return left @ right

@@ -75,6 +75,10 @@ class CUSP(Prior):
     def loading_mask(self, state: State) -> Tensor:
         return state["column_active"][:, None]
 
+    def gate_logit(self, state: State) -> Tensor | None:
+        """For sparse subclasses: the log odds (chain, factor, variable) of a non-zero loading."""
+        return None
+
     def conditional_update(self, state: State) -> Update:
         free = self.loading_mask(state).expand_as(state["loadings"]).sum(1)
         variance = state.random.inverse_gamma(*self._slab_given(state, state["loadings"], free))
@@ -109,8 +113,8 @@ class CUSP(Prior):
 
     def _birth_or_death(self, state: State) -> Update:
         """Switch one column on or off, with its variance and all the scores integrated out."""
-        change = births.propose(state, state["column_active"])
-        free = state.full(["variable"], 1.0, torch.float64).sum(1, keepdim=True)
+        change = births.propose(state, state["column_active"], self.gate_logit(state))
+        free = change.free[:, None]
         shape, scale = self._slab_given(state, change.column.mT, free)
         log_slab = (
             shape.lgamma()
