@@ -1,8 +1,9 @@
 """Bayesian factor analysis by Gibbs sampling, on PyTorch."""
 
 from torchfa import priors, samplers, testing
+from torchfa.cross_validation import cross_validate
 from torchfa.fitting import Sampler, fit
-from torchfa.posterior import ConvergenceWarning, Posterior, load
+from torchfa.posterior import ConvergenceWarning, Posterior, Score, compare, load
 from torchfa.priors import Prior, register_prior, registered_priors
 from torchfa.samplers import NonFiniteError
 from torchfa.simulation import Simulation, simulate
@@ -15,7 +16,10 @@ __all__ = [
     "Posterior",
     "Prior",
     "Sampler",
+    "Score",
     "Simulation",
+    "compare",
+    "cross_validate",
     "fit",
     "load",
     "priors",

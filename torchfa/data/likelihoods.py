@@ -45,10 +45,14 @@ def choose_likelihoods(table: pd.DataFrame, likelihood: Any) -> np.ndarray:
     refuse_columns(
         table, (names == "probit") & ~at_most_two, "Probit finds over two values", remedy
     )
-    counts = table.loc[:, names == "count"]
+    refuse_non_counts(table, names)
+    return names
+
+
+def refuse_non_counts(table: pd.DataFrame, likelihoods: np.ndarray) -> None:
+    counts = table.loc[:, likelihoods == "count"]
     improper = ((counts < 0) | (counts % 1 > 0)).to_numpy(bool)
     refuse_cells(counts, improper, "is not a count", "Correct it, or use another likelihood")
-    return names
 
 
 def find_levels(table: pd.DataFrame, likelihoods: np.ndarray) -> np.ndarray:

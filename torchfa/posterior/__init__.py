@@ -6,9 +6,10 @@ import xarray as xr
 
 from torchfa.posterior.diagnostics import ConvergenceWarning
 from torchfa.posterior.posterior import Posterior
+from torchfa.posterior.scoring import Score, compare
 from torchfa.posterior.storage import read_tree
 
-__all__ = ["ConvergenceWarning", "Posterior", "from_tree", "load"]
+__all__ = ["ConvergenceWarning", "Posterior", "Score", "compare", "from_tree", "load"]
 
 Posterior.families["gaussian"] = Posterior
 

@@ -1,5 +1,6 @@
 """Reading a stored fit."""
 
+import json
 from collections.abc import Iterator
 from functools import cached_property
 
@@ -7,6 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from torchfa.data.design import Terms
 from torchfa.data.labels import from_coordinate
 
 _BLOCK_ENTRIES = 2**22
@@ -35,6 +37,12 @@ class StoredFit:
     def labels(self, axis: str) -> pd.Index:
         return from_coordinate(self.tree.children["constant_data"].dataset[axis])
 
+    def terms(self, axis: str) -> Terms:
+        """How the user's columns became the regressors along `axis`."""
+        return json.loads(
+            self.tree.children["constant_data"].dataset[f"{axis}_design"].attrs["terms"]
+        )
+
     def constant(self, name: str) -> np.ndarray:
         return self.tree.children["constant_data"].dataset[name].values
 
@@ -42,18 +50,22 @@ class StoredFit:
     def data(self) -> np.ndarray:
         return self.tree.children["observed_data"].dataset["data"].values
 
-    def blocks(self, *names: str, most: int | None = None) -> Iterator[list[np.ndarray]]:
+    def blocks(
+        self, *names: str, most: int | None = None, longest: int = 10**9
+    ) -> Iterator[list[np.ndarray]]:
         """The draws that these arrays share, as blocks (draw, ...) of a bounded size.
 
-        `most` asks for about that many draws, evenly spread.
+        `most` asks for about that many draws, evenly spread; `longest` limits a block's length.
         """
         arrays = [self.arrays[name] for name in names]
         shared = min((array["draw"].values for array in arrays), key=len)
         chains = arrays[0].sizes["chain"]
         if most is not None:
-            shared = shared[:: max(1, len(shared) * chains // most)]
+            each = min(len(shared), -(-most // chains))
+            shared = shared[np.arange(each) * len(shared) // each]
         positions = [array["draw"].values.searchsorted(shared) for array in arrays]
         length = max(1, _BLOCK_ENTRIES // max(max(array[0, 0].size for array in arrays), 1))
+        length = max(1, min(length, longest))
         for chain in range(chains):
             for start in range(0, len(shared), length):
                 yield [

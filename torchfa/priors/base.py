@@ -34,6 +34,9 @@ class Prior(ABC):
     symmetry = "rotation"  # what alignment may do to a draw
     standardize: bool | None = True  # True: per column; False: one scale for all; None: no scale
     noise_rate: float | None = None  # None learns it
+    row_arguments: tuple[
+        str, ...
+    ] = ()  # attributes with a value per row, which prediction takes too
     default_warmup = 500
     relaxation = -0.8
 

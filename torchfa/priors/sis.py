@@ -24,7 +24,7 @@ from torchfa.samplers import Quantity, Schedule, Stage, State, Step, Update, Var
 
 @register_prior("sis")
 class SIS(CUSP):
-    """Schiavon, Canale and Dunson (2022), Generalized infinite factorization models, Biometrika 109.
+    """Schiavon, Canale and Dunson (2022), Generalized infinite factorization models.
 
     CUSP, in which a loading of an active column is also zero unless its gate is open:
 
