@@ -1,0 +1,143 @@
+"""Metropolis moves of the vertices, each with one pair's proportions integrated out.
+
+Given the proportions a vertex can hardly move, nor they given the vertices. These moves shift
+both at once.
+"""
+
+import math
+
+import torch
+from torch import Tensor
+
+from torchfa.priors.beg.densities import log_any_present
+from torchfa.priors.beg.mixtures import Mixtures, vertex_prior
+from torchfa.priors.beg.pairs import Pair, random_pairs
+from torchfa.samplers import State, Update
+
+LARGEST_WEIGHT = 1 - 1e-13
+COST_OF_A_FACTOR = 3.0  # p(count) is proportional to exp(-3 count)
+_SPLIT_SCALES = 5
+_ACCEPTANCE = 0.3
+
+
+def slide(state: State[Mixtures], per_factor: int, tune: bool) -> Update:
+    """Stretch an edge by exp(step) at one end, then divide the pair's total afresh.
+
+    That moves the facet opposite the fixed end. A facet that moves in leaves more rows lying on
+    it, without the fixed end's factor, so that factor's weight follows the stretch.
+    """
+    if state.sizes["factor"] == 1:
+        return {}
+    data, random = state.data, state.random
+    scores, vertices, weights = state["scores"].mT, state["vertices"], state["weights"][..., None]
+    rows, components = state.sizes["row"], state.sizes["component"]
+
+    moves = per_factor * state.sizes["factor"]
+    pairs = random_pairs(state, moves)
+    size = (moves, state.chains, 1, 1)
+    noise = random.normal((2, *size), torch.float64)
+    steps = state["slide_step"].view(-1, 1, 1) * noise[0].sign() * (0.7 * noise[1]).exp()
+    still = torch.zeros_like(steps)
+    # Both act on a leading axis (current, proposed) and an axis (moving end, fixed end).
+    stretches = _second_of_two(torch.cat([steps.expm1(), still], 2))
+    reweights = _second_of_two(torch.cat([still, steps], 2)).exp()
+    thresholds = random.uniform(size, torch.float64).log() - (components + 1) * steps
+    means, precisions = (each[pairs[..., 0]] for each in vertex_prior(state))
+
+    outcomes = []
+    for index, stretch, reweight, threshold, mean, precision in zip(
+        pairs, stretches, reweights, thresholds, means, precisions[..., None], strict=True
+    ):
+        pair = Pair(state, scores, vertices, index)
+        ends = torch.addcmul(pair.ends, stretch, pair.ends.diff(dim=1), value=-1)
+        own = weights.gather(1, index) * reweight
+        every = weights.expand(2, -1, -1, -1).scatter(2, index.expand_as(own), own)
+        cases = pair.cases(ends, own.logit(), data.alpha**-2, pair.face_ratio(data.log_face_mass))
+        log_prior = rows * (-own).log1p() - precision * _squares(ends - mean) / 2
+        log_density = pair.log_marginal(cases) + log_prior.sum(2, keepdim=True)
+        log_density -= rows * log_any_present(every.mT)[..., None]
+        # A weight past one gives NaN, which is refused; so is a fixed end that is off.
+        accepted = (log_density[1] - log_density[0] > threshold) & (own[0, :, 1:] > 0)
+        scores = pair.redraw(state.row_random, cases.choose(accepted))
+        vertices = pair.with_ends(torch.where(accepted, ends[1], ends[0]))
+        weights = torch.where(accepted, every[1], weights)
+        outcomes.append(accepted)
+    values = {"scores": scores.mT, "vertices": vertices, "weights": weights[..., 0]}
+    if tune:
+        excess = torch.cat(outcomes, 1).double().mean((1, 2)) - _ACCEPTANCE
+        values["slide_step"] = (state["slide_step"] * (0.1 * excess).exp()).clamp(1e-6, 0.5)
+    return values
+
+
+def split_or_merge(state: State[Mixtures]) -> Update:
+    """A reversible jump between one vertex and two on a line through it.
+
+    The weights split so that the chance of holding neither factor stays the same.
+    """
+    if state.sizes["factor"] == 1:
+        return {}
+    data, random, on = state.data, state.random, state["factor_on"]
+    chains, components = state.chains, state.sizes["component"]
+    coin, at_end, place, part, scale = random.uniform((5, chains, 1, 1), torch.float64)
+    splitting, place = coin < 0.5, place * (at_end < 0.5)
+
+    keys = random.uniform((2, *on.shape), torch.float64)
+    first = (keys[0] + on).argmax(1, keepdim=True)
+    eligible = (on ^ splitting[:, 0]).scatter(1, first, False)
+    second = (keys[1] + eligible).argmax(1, keepdim=True)
+    possible = (eligible.gather(1, second) & (second >= data.known))[..., None]
+    index = torch.stack([first, second], 1)
+
+    pair = Pair(state, state["scores"].mT, state["vertices"], index)
+    mean, precision = (each[index[..., 0]] for each in vertex_prior(state))
+    precision = precision[..., None]
+    gap = random.normal((chains, 1, components), torch.float64)
+    gap = gap * precision[:, 1:].rsqrt() / 3 ** (scale * _SPLIT_SCALES).floor()
+    gap = gap.where(splitting, pair.ends.diff(dim=1))
+    start = pair.ends[:, :1] - place * gap * splitting
+    joined = start + place * gap
+    ends = torch.stack([torch.cat([joined, start + gap], 1), torch.cat([start, start + gap], 1)])
+
+    weights = state["weights"].gather(1, index[..., 0])[..., None]
+    hazard = -(-weights).log1p().sum(1, keepdim=True)
+    apart = (-torch.cat([part, 1 - part], 1) * hazard).expm1().neg().where(splitting, weights)
+    together = torch.cat([-(-hazard).expm1(), torch.zeros_like(hazard)], 1)
+    weights = torch.stack([together, apart]).clamp(max=LARGEST_WEIGHT)
+
+    cases = pair.cases(ends, weights.logit(), data.alpha**-2, pair.face_ratio(data.log_face_mass))
+    log_marginal, log_prior = pair.log_marginal(cases), _log_normal(ends - mean, precision)
+    narrowing = 9.0 ** torch.arange(_SPLIT_SCALES, device=state.device, dtype=torch.float64)
+    log_proposal = _log_normal(gap, precision[:, 1:] * narrowing).logsumexp(-1, keepdim=True)
+    log_odds = (
+        (log_marginal[1] + log_prior[1].sum(1, keepdim=True) - COST_OF_A_FACTOR)
+        - (log_marginal[0] + log_prior[0, :, :1])
+        + (hazard.log() - log_proposal + math.log(_SPLIT_SCALES))
+    )
+    accepted = random.accept(log_odds.where(splitting, -log_odds)) & possible
+
+    scores = pair.redraw(state.row_random, cases.choose(splitting)).mT
+    vertices = pair.with_ends(ends[1].where(splitting, ends[0]))
+    kept = weights[1].where(splitting, weights[0])[..., 0]
+    proposal = {
+        "scores": scores,
+        "vertices": vertices,
+        "weights": state["weights"].scatter(1, index[..., 0], kept),
+        "factor_on": on.scatter(1, second, splitting[:, 0]),
+    }
+    return {
+        name: value.where(accepted if value.ndim == 3 else accepted[:, 0], state[name])
+        for name, value in proposal.items()
+    }
+
+
+def _second_of_two(values: Tensor) -> Tensor:
+    return torch.stack([torch.zeros_like(values), values], 1)
+
+
+def _squares(vectors: Tensor) -> Tensor:
+    return vectors.square().sum(-1, keepdim=True)
+
+
+def _log_normal(deviations: Tensor, precision: Tensor) -> Tensor:
+    log_scale = deviations.shape[-1] * (precision / (2 * math.pi)).log()
+    return (log_scale - precision * _squares(deviations)) / 2

@@ -1,0 +1,106 @@
+"""How two factors share what the others leave of each row: exactly, and for all rows at once.
+
+With the other proportions held, a row's pair has a fixed total. It goes wholly to the first
+factor, wholly to the second, or is divided by a truncated normal. Each case has a closed-form
+mass, so the division can be integrated out of any move of the two vertices.
+
+Scores are (chain, factor, row) here, which keeps each factor's proportions contiguous.
+"""
+
+import math
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from torchfa.kernels.random import RandomStream
+from torchfa.kernels.truncated import log_normal_mass, truncated_normal
+from torchfa.priors.beg.mixtures import Mixtures
+from torchfa.samplers import State
+
+_MARGIN = 1e-12  # keeps a divided total from rounding to an exact zero
+
+
+class Cases(NamedTuple):
+    """Each is (..., chain, 1, row). The first factor's part lies `lower` to `upper` sds out."""
+
+    log_first_only: Tensor
+    log_second_only: Tensor
+    log_total: Tensor
+    lower: Tensor
+    upper: Tensor
+
+    def choose(self, accepted: Tensor) -> "Cases":
+        """From a leading axis (current, proposed), the one that each chain keeps."""
+        return Cases(*(torch.where(accepted, each[1], each[0]) for each in self))
+
+
+class Pair:
+    """The factors `index` (chain, 2, 1) of each chain, with all else held."""
+
+    def __init__(
+        self, state: State[Mixtures], scores: Tensor, vertices: Tensor, index: Tensor
+    ) -> None:
+        self._in_scores = index.expand(-1, -1, scores.shape[-1])
+        self._in_vertices = index.expand(-1, -1, vertices.shape[-1])
+        self._vertices = vertices
+        self._others = scores.scatter(1, self._in_scores, 0.0)
+        self._noise = state["noise_level"].view(-1, 1, 1)
+        self._unexplained = torch.baddbmm(state.data.values.mT, vertices.mT, self._others, alpha=-1)
+        self.ends = vertices.gather(1, self._in_vertices)
+        self.total = scores.gather(1, self._in_scores).sum(1, keepdim=True)
+        self._absent = self.total == 0
+
+    def face_ratio(self, log_face_mass: Tensor) -> Tensor:
+        """What the exchangeable prior's normaliser pays for holding both factors, not one."""
+        ratios = log_face_mass[1:-1] - log_face_mass[2:]
+        return ratios[self._others.sign().sum(1, keepdim=True).long()]
+
+    def cases(
+        self, ends: Tensor, log_odds: Tensor, ridge: Tensor | float, face_ratio: Tensor | float
+    ) -> Cases:
+        """The cases if the two vertices were `ends` (..., chain, 2, component).
+
+        `log_odds` of presence and the prior precision `ridge` are (..., chain, 2, row or 1).
+        """
+        weighted = ends / self._noise
+        pull = weighted @ self._unexplained
+        square = (weighted * ends).sum(-1, keepdim=True) + ridge
+        cross = (weighted[..., :1, :] * ends[..., 1:, :]).sum(-1, keepdim=True)
+        corners = torch.addcmul(pull, self.total, square, value=-0.5).mul_(self.total)
+        first_only, second_only = (corners + log_odds).split(1, -2)
+
+        root = (square.sum(-2, keepdim=True) - 2 * cross).sqrt_()
+        lower = torch.addcmul(pull.diff(dim=-2), self.total, cross - square[..., 1:, :]).div_(root)
+        upper = torch.addcmul(lower, self.total, root)
+        both = log_normal_mass(lower, upper).addcmul_(lower, lower, value=0.5)
+        both += second_only + face_ratio
+        both += log_odds[..., :1, :] + (math.sqrt(2 * math.pi) / root).log_()
+        both.nan_to_num_(-torch.inf, neginf=-torch.inf)
+        log_total = torch.logaddexp(torch.logaddexp(first_only, second_only), both)
+        return Cases(first_only, second_only, log_total, lower, upper)
+
+    def log_marginal(self, cases: Cases) -> Tensor:
+        """The joint density with every row's division integrated out: (..., chain, 1, 1)."""
+        return cases.log_total.masked_fill(self._absent, 0).sum(-1, keepdim=True)
+
+    def redraw(self, random: RandomStream, cases: Cases) -> Tensor:
+        """All the scores, with the pair's total divided afresh."""
+        lower, upper = cases.lower, cases.upper
+        share = (truncated_normal(random, lower, upper) - lower).div_(upper - lower)
+        share.nan_to_num_(0.5).clamp_(_MARGIN, 1 - _MARGIN)
+        pick = random.uniform(share.shape, share.dtype)
+        share.masked_fill_(pick < (cases.log_first_only - cases.log_total).exp_(), 1)
+        share.masked_fill_(1 - pick < (cases.log_second_only - cases.log_total).exp_(), 0)
+        first = share.mul_(self.total)
+        return self._others.scatter(1, self._in_scores, torch.cat([first, self.total - first], 1))
+
+    def with_ends(self, ends: Tensor) -> Tensor:
+        """All the vertices, with the pair's replaced."""
+        return self._vertices.scatter(1, self._in_vertices, ends)
+
+
+def random_pairs(state: State, count: int) -> Tensor:
+    """(count, chain, 2, 1): ordered pairs, uniform among the factors that are on."""
+    keys = state.random.uniform((count, *state.shape("factor")), torch.float64)
+    return (keys + state["factor_on"]).topk(2).indices[..., None]
