@@ -1,0 +1,142 @@
+"""FlexMSFA on simulated studies and on public data (see docs/flexmsfa.md)."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.stats import mannwhitneyu
+
+from benchmarks.measure import timed_fit
+from torchfa.posterior.gated import GatedPosterior, rv_coefficient
+from torchfa.priors.flexmsfa import FlexMSFA
+
+
+class Scenario(NamedTuple):
+    """`pattern` says where the specific factors act; see `open_gates`."""
+
+    pattern: str
+    rows: int
+    variables: int
+    groups: int = 3
+    shared: int = 2
+    noise: float = 0.1
+
+    def __str__(self) -> str:
+        noise = "" if self.noise == 0.1 else f", noise {self.noise:g}"
+        return f"{self.groups}x{self.rows}x{self.variables} {self.pattern}{noise}"
+
+
+SLIDES = ("own", "none", "unlabelled", "overlap", "half")
+TABLES = {
+    "small": [Scenario(pattern, 20, 10) for pattern in (*SLIDES, "means")],
+    "large": [Scenario(pattern, 100, 30) for pattern in SLIDES],
+    "wide": [Scenario(pattern, 15, 100) for pattern in SLIDES],
+    "noisy": [Scenario(pattern, 20, 10, noise=1.0) for pattern in SLIDES[:3]],
+    "many": [
+        Scenario("two each", 50, 60, groups=4, shared=6),
+        *(Scenario(pattern, 5, 20, groups=200, noise=1.0) for pattern in ("random", "none")),
+    ],
+}
+
+
+def open_gates(scenario: Scenario, group: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """(row, specific factor). Unless the pattern says otherwise, each group has one of its own."""
+    gates = group[:, None] == np.arange(scenario.groups)
+    match scenario.pattern:
+        case "none":
+            return gates[:, :0]
+        case "two each":
+            return gates.repeat(2, 1)
+        case "random":
+            return (random.random((scenario.groups, 2)) < [0.2, 0.5])[group]
+        case "overlap":
+            gates[:, 0] |= gates[:, 1]
+        case "half":
+            gates[scenario.rows // 2 :, 0] = False
+    return gates
+
+
+class Studies(NamedTuple):
+    data: np.ndarray
+    group: np.ndarray
+    gates: np.ndarray
+    shared: np.ndarray
+    specific: np.ndarray
+    noise: float
+
+    @classmethod
+    def draw(cls, scenario: Scenario, seed: int) -> "Studies":
+        random, variables = np.random.default_rng(seed), scenario.variables
+        group = np.arange(scenario.groups).repeat(scenario.rows)
+        gates = open_gates(scenario, group, random)
+        shared = random.normal(size=(variables, scenario.shared))
+        specific = random.normal(size=(variables, gates.shape[1]))
+        data = random.normal(size=(len(group), scenario.shared)) @ shared.T
+        data += (random.normal(size=gates.shape) * gates) @ specific.T
+        data += random.normal(size=data.shape) * scenario.noise**0.5
+        if scenario.pattern == "means":
+            data += random.normal(size=(scenario.groups, variables))[group]
+        return cls(data, group, gates, shared, specific, scenario.noise)
+
+    def covariance(self, group: int) -> np.ndarray:
+        specific = self.specific * self.gates[self.group == group].mean(0) @ self.specific.T
+        return self.shared @ self.shared.T + specific + self.noise * np.eye(len(specific))
+
+
+def auc(posterior: GatedPosterior, truth: Studies) -> float:
+    """Each true factor takes the gates of the specific column closest to it in each draw."""
+    if not truth.gates.size:
+        return np.nan
+    scores = posterior.draws("scores")
+    loadings, specific = (
+        posterior.draws(name).sel(draw=scores["draw"]).values
+        for name in ("loadings", "is_specific")
+    )
+    size = np.linalg.norm(loadings, axis=2)[..., None] + 1e-30
+    cosine = np.abs(loadings.swapaxes(2, 3) @ truth.specific) / size * specific[..., None]
+    is_open = (scores.values != 0) & specific[:, :, None]
+    chance = np.take_along_axis(is_open, cosine.argmax(2)[:, :, None], 3).mean((0, 1))
+    opened, shut = chance[truth.gates], chance[~truth.gates]
+    return mannwhitneyu(opened, shut).statistic / (len(opened) * len(shut))
+
+
+def score(scenario: Scenario, seed: int, options: dict[str, Any], **settings: Any) -> dict:
+    truth, labelled = Studies.draw(scenario, seed), scenario.pattern != "unlabelled"
+    prior = FlexMSFA(truth.group if labelled else None, **options)
+    posterior, sampling, seconds = timed_fit(truth.data, prior, seed=seed, **settings)
+    counts, table = (posterior.n_factors, posterior.n_specific_factors), posterior.diagnostics()
+    loadings, specific = posterior.loadings().to_numpy(), posterior.specific_loadings().to_numpy()
+
+    def fitted(group: int) -> np.ndarray:
+        if labelled:
+            return posterior.covariance(group).to_numpy()
+        shares = posterior.inclusion()[truth.group == group].mean().to_numpy()
+        return posterior.covariance().to_numpy() + specific * shares @ specific.T
+
+    true = [truth.covariance(group) for group in range(3)]
+    estimates = {
+        "": [fitted(group) for group in range(3)],
+        "sample ": [np.cov(truth.data[truth.group == group].T) for group in range(3)],
+    }
+    figures = {"right": counts == (scenario.shared, truth.gates.shape[1]), "counts": counts}
+    for name, estimate in estimates.items():
+        figures[f"{name}RV"] = np.mean(list(map(rv_coefficient, estimate, true)))
+        errors = np.linalg.norm(np.subtract(estimate, true), axis=(1, 2))
+        figures[f"{name}error"] = np.mean(errors / np.linalg.norm(true, axis=(1, 2)))
+    return figures | {
+        "shared RV": rv_coefficient(loadings @ loadings.T, truth.shared @ truth.shared.T),
+        "AUC": auc(posterior, truth),
+        "R-hat > 1.1": table["r_hat"].max() > 1.1,
+        "ESS/s": table["ess_bulk"].median() / sampling,
+        "seconds": seconds,
+    }
+
+
+def recovery(scenarios: list[Scenario], seeds: range, options: dict, **settings: Any) -> Iterator:
+    """Medians over seeds, but for the two columns that count seeds."""
+    for scenario in scenarios:
+        runs = pd.DataFrame([score(scenario, seed, options, **settings) for seed in seeds])
+        missed = " ".join(f"{d},{k}" for d, k in runs.pop("counts")[~runs["right"]])
+        counted = runs[["right", "R-hat > 1.1"]].sum()
+        yield {"scenario": str(scenario), **runs.median(), **counted, "missed as": missed}

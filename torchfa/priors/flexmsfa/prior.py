@@ -1,0 +1,224 @@
+"""The prior, and the schedule that samples it."""
+
+import dataclasses
+import functools
+import math
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from torchfa.data.encoding import Inputs
+from torchfa.kernels.linalg import diagonal
+from torchfa.model import noise, statistics
+from torchfa.model.linear_moves import scale_columns
+from torchfa.model.observations import Observations
+from torchfa.priors.base import ADAPT_EVERY, Prior, require_positive
+from torchfa.priors.cusp import CUSP
+from torchfa.priors.flexmsfa import roles, warmup
+from torchfa.priors.flexmsfa.columns import ColumnUpdate
+from torchfa.priors.flexmsfa.gates import Gates, SampleGates, SingleGates, SubsetGates, gate_logits
+from torchfa.priors.flexmsfa.groups import GroupedEncoding
+from torchfa.priors.flexmsfa.shear import shear_gated
+from torchfa.priors.registry import register_prior
+from torchfa.samplers import Quantity, Stage, State, Step, Update, Variable
+
+
+@register_prior("flexmsfa")
+class FlexMSFA(Prior):
+    """Bortolato and Canale's flexible multi-study factor model, published as APAFA.
+
+        shared columns    ~ Poisson(shared_alpha), open in every row
+        specific columns  ~ Poisson(specific_alpha), open in row i with probability
+                            sigmoid(design_i . gate_effects_h + group_effects_h,group(i))
+        gate_effects      ~ N(0, gate_sd^2), and group_effects ~ N(0, group_sd^2)
+        score_ih          ~ N(0, 1) if column h is open in row i, else 0
+
+    The loadings are as under CUSP. `n_factors` and `max_factors` count both kinds of column.
+
+    Args:
+        groups: a label for each row; or a table, whose first column of text or categories holds
+            the labels and whose other columns are covariates of the gates; or None.
+        specific_to: "samples"; "groups", where a specific factor belongs to a subset of whole
+            groups, as in Tetris; or "one group", as in classical multi-study factor analysis.
+        group_means: whether each group has its own means. None gives them to groups of 10 rows.
+        group_noise: whether each group adds noise of its own to that which all share.
+    """
+
+    family = "gated"
+    default_warmup = 600
+
+    def __init__(
+        self,
+        groups: Any = None,
+        n_factors: int | None = None,
+        max_factors: int | None = None,
+        *,
+        specific_to: str = "samples",
+        group_means: bool | None = None,
+        group_noise: bool = False,
+        shared_alpha: float = 1.0,
+        specific_alpha: float = 1.0,
+        gate_sd: float = 3.0,
+        group_sd: float = 6.0,
+        slab_shape: float = 2.0,
+        slab_scale: float = 0.4,
+        noise_rate: float | None = None,
+    ) -> None:
+        super().__init__(n_factors, max_factors)
+        require_positive(shared_alpha=shared_alpha, specific_alpha=specific_alpha)
+        require_positive(gate_sd=gate_sd, group_sd=group_sd)
+        self._sample_gates = SampleGates(gate_sd, group_sd)
+        gates = {"samples": self._sample_gates, "groups": SubsetGates(), "one group": SingleGates()}
+        if specific_to not in gates:
+            raise ValueError(
+                f"specific_to must be 'samples', 'groups' or 'one group', not {specific_to!r}."
+            )
+        if group_means not in (None, True, False):
+            raise ValueError(f"group_means must be True, False or None, not {group_means!r}.")
+        if isinstance(groups, str | int):
+            raise TypeError(
+                f"groups must hold a label for each row, such as table['study'], not {groups!r}."
+            )
+        self._groups, self._gates, self.specific_to = groups, gates[specific_to], specific_to
+        self.group_means, self.group_noise = group_means, group_noise
+        self.shared_alpha, self.specific_alpha = shared_alpha, specific_alpha
+        self.gate_sd, self.group_sd = gate_sd, group_sd
+        self.slab_shape, self.slab_scale, self.noise_rate = slab_shape, slab_scale, noise_rate
+        self._slab = CUSP(
+            n_factors,
+            alpha=shared_alpha + specific_alpha,
+            slab_shape=slab_shape,
+            slab_scale=slab_scale,
+            noise_rate=noise_rate,
+        )
+
+    def encode(self, inputs: Inputs) -> GroupedEncoding:
+        encoding = GroupedEncoding.around(
+            super().encode(inputs), inputs, self._groups, self.group_means, self.group_noise
+        )
+        restricted = self.specific_to != "samples"
+        if len(encoding.group_labels) < 2 and (restricted or self.group_noise):
+            option = f"specific_to={self.specific_to!r}" if restricted else "group_noise=True"
+            raise ValueError(f"{option} needs at least two groups. Pass their labels as `groups`.")
+        if restricted and encoding.designs["gate"].terms:
+            raise ValueError(
+                f"specific_to={self.specific_to!r} has no use for gate covariates. Pass only the "
+                "labels as `groups`."
+            )
+        return encoding
+
+    def variables(self, data: Observations) -> list[Variable]:
+        return [
+            *self._slab.variables(data),
+            Variable("column_specific", ("factor",), False, torch.bool),
+            Variable("gates", ("row", "factor"), False, torch.bool, stored=False),
+            Variable("gate_effects", ("factor", "gate"), 0.0, torch.float64),
+            Variable("group_effects", ("factor", "group"), 0.0, torch.float64),
+        ]
+
+    def draw_prior(self, state: State) -> Update:
+        state.update({**self._slab.draw_prior(state), **self._gates.draw_prior(state)})
+        active, odds = state["column_active"], self.specific_alpha / self.shared_alpha
+        specific = active & state.random.bernoulli(state.full(["factor"], math.log(odds)))
+        gates = state.row_random.bernoulli(gate_logits(state)).mT
+        return {
+            "column_specific": specific,
+            "gates": gates.where(specific[:, None], active[:, None]),
+        }
+
+    def conditional_update(self, state: State) -> Update:
+        return self._slab.conditional_update(state)
+
+    def loading_precision(self, state: State) -> Tensor:
+        return self._slab.loading_precision(state)
+
+    def loading_mask(self, state: State) -> Tensor:
+        return self._slab.loading_mask(state)
+
+    def sweep(self, data: Observations, relaxation: float = 0.0) -> list[Step]:
+        return self._sweep(data, self._gates, relaxation)
+
+    def _sweep(self, data: Observations, gates: Gates, relaxation: float) -> list[Step]:
+        columns = ColumnUpdate(
+            gates, self.shared_alpha, self.specific_alpha, bool(self.n_factors), relaxation
+        )
+        return [
+            Step("types, gates and scores", columns),
+            *gates.steps(),
+            Step("shear", functools.partial(shear_gated, relaxation=relaxation)),
+            Step("scale", self._scale),
+            Step("loadings", functools.partial(self.draw_loadings, relaxation=relaxation)),
+            *self.observation_steps(data, relaxation),
+            Step("prior", self.conditional_update),
+            Step("log likelihood", _log_likelihood),
+        ]
+
+    def _scale(self, state: State) -> Update:
+        """CUSP's scale move, in which a column has as many scores as open gates."""
+        variance = state["column_variance"]
+        rate = diagonal(statistics.score_gram(state)) / 2 + self.slab_scale / variance
+        scale = state.random.gamma(roles.open_counts(state).sum(2) / 2 + self.slab_shape, rate)
+        return {**scale_columns(state, scale), "column_variance": variance / scale}
+
+    def stages(self, data: Observations, warmup: int) -> list[Stage]:
+        """A pooled CUSP fit finds the factors; they are told apart, grown and left to settle."""
+        search, pool, separate, grow = (round(share * warmup) for share in (0.1, 0.15, 0.15, 0.3))
+        pooled = CUSP(self.n_factors, self.max_factors, noise_rate=self.noise_rate).stages(data, 0)
+        exact = self.sweep(data, self.relaxation)
+        precision = Step("check precision", noise.raise_precision_if_needed, ADAPT_EVERY, True)
+        adapt = [precision]
+        if self.n_factors is None:
+            adapt.append(Step("resize", self.resize, ADAPT_EVERY, on_host=True))
+        growing = [*adapt, *self.search_steps(), *self.growth_steps()]
+        # Gates on samples can shut one at a time, which leads a rough start to a sharp one.
+        loose = self._sweep(data, self._sample_gates, 0.0)
+        return [
+            dataclasses.replace(pooled[0], name="pooled search", sweeps=search),
+            dataclasses.replace(pooled[1], name="pooled growth", sweeps=pool),
+            Stage("separate", [*adapt, *loose], separate, self._separate),
+            Stage("grow", [*growing, *exact], grow),
+            Stage("settle", [*adapt, *exact], warmup - search - pool - separate - grow),
+            Stage("sampling", list(exact), 0, noise.raise_precision_if_needed, sampling=True),
+        ]
+
+    def quantities(self, state: State) -> list[Quantity]:
+        return roles.quantities()
+
+    def identified(self, state: State) -> list[Quantity]:
+        _, *coefficients = super().identified(state)
+        return [roles.covariance_entries(state), *coefficients]
+
+    # Warm-up
+
+    def search_steps(self) -> list[Step]:
+        return [] if self.n_factors else [Step("prune", warmup.prune, ADAPT_EVERY // 2)]
+
+    def growth_steps(self) -> list[Step]:
+        return [] if self.n_factors else [Step("forced birth", warmup.force_birth, ADAPT_EVERY)]
+
+    def resize(self, state: State) -> Update:
+        return warmup.resize(state, self.capacity_limit(state))
+
+    def _separate(self, state: State) -> Update:
+        state.update(warmup.separate(state, keep_all=bool(self.n_factors)))
+        return self.conditional_update(state)
+
+    # The model run forwards, for Geweke's test
+
+    def draw_parameters(self, state: State) -> Update:
+        values = super().draw_parameters(state)
+        return {**values, "scores": values["scores"] * state["gates"]}
+
+    def test_statistics(self, state: State) -> dict[str, Tensor]:
+        specific = state["column_specific"][..., None]
+        agreement = gate_logits(state) * (2 * state["gates"].mT - 1) * specific
+        return {**super().test_statistics(state), "gates against their logits": agreement}
+
+
+def _log_likelihood(state: State) -> Update:
+    """Of the table, or its latent values, given the scores."""
+    variance = state["noise_variance"]
+    energy = statistics.residual_square_sums(state) / variance
+    terms = energy + state.sizes["row"] * (2 * math.pi * variance).log()
+    return {"log_likelihood": -terms.sum(1) / 2}

@@ -1,0 +1,91 @@
+"""Warm-up: telling the pooled factors apart by where they act, and settling their number."""
+
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize, pad
+
+from torchfa.model import rank, statistics
+from torchfa.priors.flexmsfa import roles
+from torchfa.samplers import State, Update
+
+SPARE_COLUMNS = 2
+KEEP, PRUNE, BIRTH = 2.0, 2.0, 1.25
+_ROTATION_ROUNDS = 200
+_GROUP_WEIGHT = 0.8
+_POWER_ITERATIONS = 10
+
+
+def separate(state: State, keep_all: bool) -> Update:
+    """Turn the pooled fit so that each factor acts in few rows, and make every one specific."""
+    strengths, axes = rank.principal_axes(rank.strength_grams(state))
+    active = (strengths > KEEP * (rank.noise_edge(state) - 1) / 2) | keep_all
+    loadings = axes.mT @ state["loadings"].mT.double() * active[..., None]
+    scores = torch.linalg.solve(axes, state["scores"].mT.double()) * active[..., None]
+    for chain, kept in enumerate(active):
+        turn = _concentrating_rotation(state, scores[chain, kept])
+        scores[chain, kept], loadings[chain, kept] = (
+            turn @ scores[chain, kept],
+            turn @ loadings[chain, kept],
+        )
+    return {
+        "loadings": loadings.mT,
+        "scores": scores.mT,
+        "column_active": active,
+        "column_specific": active,
+        "gates": active[:, None].expand_as(state["gates"]),
+    }
+
+
+def _concentrating_rotation(state: State, scores: Tensor) -> Tensor:
+    """The rotation of white `scores` (factor, row) whose variances differ most between rows."""
+    data, size = state.data, len(scores)
+    weight = _GROUP_WEIGHT if state.sizes["group"] > 1 else 0.0
+    turn = torch.linalg.qr(state.random.normal((size, size), scores.dtype))[0]
+    for _ in range(_ROTATION_ROUNDS if size > 1 else 0):
+        turned = turn @ scores
+        pooled = data.by_row(data.by_group(turned.square()[None])[0] / data.group_sizes)
+        left, _, right = torch.linalg.svd(turned * turned.square().lerp(pooled, weight) @ scores.mT)
+        turn = left @ right
+    return turn
+
+
+def prune(state: State) -> Update:
+    """Switch off each chain's weakest column, if noise alone could have made it."""
+    clearness = roles.clearness(state).where(state["column_active"], torch.inf)
+    keep = (clearness > PRUNE) | (clearness > clearness.amin(1, keepdim=True))
+    per_column = {name: state[name] & keep for name in ("column_active", "column_specific")}
+    per_entry = {name: state[name] * keep[:, None] for name in ("loadings", "scores", "gates")}
+    return per_column | per_entry
+
+
+def force_birth(state: State) -> Update:
+    """Switch on a spare column where the residuals of all rows, or of a large group, hold one."""
+    data, weights = state.data, statistics.noise_weights(state).to(state.dtype)
+    residuals = (statistics.table(state) - statistics.linear_predictor(state)) * weights
+    members = pad(data.group == data.watched[:, None], (0, 0, 1, 0), value=True)
+    rows = members.sum(1)
+    directions = state.random.normal((state.chains, len(members), state.sizes["variable"]))
+    for _ in range(_POWER_ITERATIONS):
+        directions = normalize((directions @ residuals.mT * members) @ residuals, dim=2)
+    eigenvalues = (directions @ residuals.mT * members).square().sum(2) / rows
+    excess, best = (eigenvalues / (1 + (state.sizes["variable"] / rows).sqrt()) ** 2).max(1)
+
+    chain, active = torch.arange(state.chains, device=state.device), state["column_active"]
+    column = (directions * (eigenvalues[..., None] - 1).clamp(min=0).sqrt())[chain, best, None]
+    born = (excess > BIRTH)[:, None] & ~active & ((~active).cumsum(1) == 1)
+    return {
+        "loadings": (column / weights).where(born[..., None], state["loadings"].mT).mT,
+        "column_active": active | born,
+        "column_specific": state["column_specific"] | born,
+        "gates": members[best][..., None].where(born[:, None], state["gates"]),
+    }
+
+
+def resize(state: State, limit: int) -> Update:
+    """Keep a few columns more than any chain uses."""
+    active = state["column_active"]
+    wanted = min(int(active.sum(1).max()) + SPARE_COLUMNS, limit)
+    if wanted != active.shape[1]:
+        order = active.byte().argsort(dim=-1, descending=True, stable=True)
+        state.reindex("factor", pad(order, (0, wanted - active.shape[1]), value=-1))
+    return {}
