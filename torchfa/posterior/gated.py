@@ -1,6 +1,5 @@
 """The result of a fit in which some factors act in only some of the rows."""
 
-import json
 from collections.abc import Hashable, Iterator
 from functools import cached_property
 from typing import Any
@@ -9,8 +8,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from torchfa.data.encoding import Inputs
 from torchfa.data.table import listing
 from torchfa.posterior import alignment, moments
+from torchfa.posterior.cases import Cases
+from torchfa.posterior.gated_cases import Grouping
+from torchfa.posterior.gated_prediction import GatedPredictor
 from torchfa.posterior.posterior import Posterior
 
 _SYMMETRY = {"shared": "rotation", "specific": "signed permutation"}
@@ -18,7 +21,7 @@ _MOST_DESCRIBED = 8
 
 
 def rv_coefficient(first: ArrayLike, second: ArrayLike) -> float:
-    """The cosine between two covariance matrices (Robert and Escoufier, 1976): 1 if in proportion."""
+    """Escoufier's RV, the cosine between two covariance matrices: 1 if they are in proportion."""
     first, second = np.asarray(first, float), np.asarray(second, float)
     return float((first * second).sum() / (np.linalg.norm(first) * np.linalg.norm(second)))
 
@@ -26,18 +29,20 @@ def rv_coefficient(first: ArrayLike, second: ArrayLike) -> float:
 class GatedPosterior(Posterior, family="gated"):
     """Shared factors answer to the usual names; the specific ones have methods of their own."""
 
+    _predictor = GatedPredictor
+
     @cached_property
     def n_factors(self) -> int:
         """The shared factors, in the most frequent pair of counts."""
-        return self._counts.index[0][0]
+        return int(self._counts.index[0][0])
 
     @property
     def n_specific_factors(self) -> int:
-        return self._counts.index[0][1]
+        return int(self._counts.index[0][1])
 
-    @cached_property
+    @property
     def groups(self) -> pd.Index:
-        return self._fit.labels("group").rename(self._sources["labels"])
+        return self._grouping.labels
 
     def specific_loadings(self) -> pd.DataFrame:
         """Variables by specific factors, strongest first, matched over draws and chains."""
@@ -48,6 +53,15 @@ class GatedPosterior(Posterior, family="gated"):
         """Rows by specific factors; a draw in which the gate is shut counts as zero."""
         mean = _mean(self._matched("scores", "specific"))
         return pd.DataFrame(mean, self._fit.rows, self._specific_factors)
+
+    def gate_effects(self) -> pd.DataFrame:
+        """Gate covariates by specific factors: the effects on the log odds that a gate is open."""
+        blocks = self._fit.blocks("loadings", "is_specific", "gate_effects")
+        mean = _mean(
+            effects.swapaxes(1, 2) @ np.abs(self._maps(loadings, has_role, "specific"))
+            for loadings, has_role, effects in blocks
+        )
+        return pd.DataFrame(mean, self._fit.labels("gate"), self._specific_factors)
 
     def inclusion(self, by: str = "sample") -> pd.DataFrame:
         """The probability that each specific factor acts in each "sample", or its "group" mean."""
@@ -83,35 +97,55 @@ class GatedPosterior(Posterior, family="gated"):
 
     def _findings(self) -> Iterator[str]:
         yield from super()._findings()
+        covariates = self._fit.labels("gate")[1:]
         yield (
-            f"Specific factors: {self.n_specific_factors} "
-            f"(both counts hold in {self._counts.iloc[0]:.0%} of draws)"
+            f"Specific factors: {self.n_specific_factors} (both counts hold in "
+            f"{self._counts.iloc[0]:.0%} of draws); groups: {len(self.groups)}"
+            + (f"; gate covariates {listing(covariates)}" if len(covariates) else "")
         )
         shares = self.inclusion().mean()
         for factor, column in self.inclusion("group").iloc[:, :_MOST_DESCRIBED].items():
-            line, mostly = (
-                f"  {factor}: in {shares[factor]:.0%} of rows",
-                column.index[column > 0.5],
-            )
-            yield (
-                f"{line}, and most of {listing(mostly)}"
-                if len(column) > 1 and len(mostly)
-                else line
-            )
+            mostly = column.index[(column > 0.5) & (len(column) > 1)]
+            where = f", and most of {listing(mostly)}" if len(mostly) else ""
+            yield f"  {factor}: in {shares[factor]:.0%} of rows{where}"
+
+    def _cases(
+        self, data: Any = None, covariates: Any = None, groups: Any = None, offset: Any = None
+    ) -> Cases:
+        if data is None and covariates is None and groups is None:
+            return self._grouping.fitted_cases()
+        return self._grouping.new_cases(Inputs(data, covariates=covariates, offset=offset), groups)
+
+    def _variance_parts(self) -> Iterator[dict[str, np.ndarray]]:
+        """Over all the fitted rows, so that a specific factor counts by the share it is open in."""
+        wanted = ("loadings", "noise_variance", "open_share", "is_shared", "is_specific")
+        names = [n for n in (*wanted, "coefficients", "group_noise") if n in self._fit.arrays]
+        group_share = np.bincount(self._fit.constant("row_group")) / len(self._fit.rows)
+        for block in self._fit.blocks(*names, most=1000):
+            draws = dict(zip(names, block, strict=True))
+            weighted = draws["loadings"] * np.sqrt(draws["open_share"] @ group_share)[:, None]
+            maps = [self._maps(draws["loadings"], draws[f"is_{role}"], role) for role in _SYMMETRY]
+            squares = np.square(weighted @ np.concatenate(maps, -1))
+            factors = [*self._factors, *self._specific_factors]
+            parts = dict(zip(factors, np.moveaxis(squares, -1, 0), strict=True))
+            parts["weak factors"] = (np.square(weighted).sum(-1) - squares.sum(-1)).clip(0)
+            if "coefficients" in draws and draws["coefficients"].shape[-1] > 1:
+                spread = np.cov(self._fit.constant("covariate_design").T, bias=True)
+                coefficients = draws["coefficients"]
+                parts["covariates"] = (coefficients @ spread * coefficients).sum(-1)
+            added = group_share @ draws["group_noise"] if "group_noise" in draws else 0
+            yield {**parts, "noise": draws["noise_variance"] + added}
 
     @cached_property
-    def _sources(self) -> dict[str, Any]:
-        return json.loads(self._fit.tree["constant_data/row_group"].attrs["sources"])
+    def _grouping(self) -> Grouping:
+        return Grouping(self._fit)
 
     @cached_property
     def _counts(self) -> pd.Series:
         """The share of draws with each (shared, specific) pair, the most frequent first."""
         names = ("n_factors", "n_specific_factors")
         counts = pd.DataFrame({name: self.draws(name).values.ravel() for name in names})
-        shares = counts.value_counts(normalize=True)
-        return shares.set_axis(
-            pd.Index([tuple(map(int, pair)) for pair in shares.index], tupleize_cols=False)
-        )
+        return counts.value_counts(normalize=True)
 
     @property
     def _specific_factors(self) -> pd.Index:
@@ -142,25 +176,19 @@ class GatedPosterior(Posterior, family="gated"):
 
     def _matched(self, name: str, role: str) -> Iterator[np.ndarray]:
         for loadings, has_role, values in self._fit.blocks("loadings", f"is_{role}", name):
-            yield values @ self._transforms(loadings, has_role, role)
+            yield values @ self._maps(loadings, has_role, role)
 
-    def _transforms(self, loadings: np.ndarray, has_role: np.ndarray, role: str) -> np.ndarray:
+    def _transforms(self, draws: dict[str, np.ndarray]) -> np.ndarray:
+        return self._maps(draws["loadings"], draws["is_shared"], "shared")
+
+    def _maps(self, loadings: np.ndarray, has_role: np.ndarray, role: str) -> np.ndarray:
         """(draw, column, factor) maps from the columns of one role to that role's reference."""
         loadings = self._unitless(loadings * has_role[:, None])
         maps = alignment.transforms(loadings, self._references[role], _SYMMETRY[role])
         return maps * has_role[..., None]
 
-    def _positions(self, labels: Any) -> np.ndarray:
-        positions = self.groups.get_indexer(labels)
-        if (positions < 0).any():
-            unknown = pd.Index(labels)[positions < 0].unique()
-            raise ValueError(
-                f"The fit has no group {listing(unknown)}. Its groups are {listing(self.groups)}."
-            )
-        return positions
-
     def _covariance_blocks(self, group: Hashable | None) -> moments.Blocks:
-        position = None if group is None else self._positions([group])[0]
+        position = None if group is None else self._grouping.positions([group])[0]
         names = ["loadings", "noise_variance", "is_shared" if group is None else "open_share"]
         if group is not None and "group_noise" in self._fit.arrays:
             names.append("group_noise")

@@ -14,48 +14,12 @@ from torch import Tensor
 from torchfa.kernels.linalg import cholesky, identity_like, inverse_cholesky
 from torchfa.model import statistics
 from torchfa.priors.flexmsfa.gates import Gates
+from torchfa.priors.flexmsfa.row_systems import RowSystems
 from torchfa.samplers import State, Update
 
 WIDEST_BLOCK = 12
 _MOST_ENTRIES = 2**25  # in all the rows' matrices together: 256 MiB
 _WRITTEN = ("loadings", "scores", "gates", "group_effects", "column_active", "column_specific")
-
-
-class RowSystems:
-    """Each row's equations `precision @ scores = right`, solved for the row's open columns.
-
-    Opening or shutting a column is one pivot of Goodnight's (1979) sweep operator. The array is
-    (chain, column, column + right-hand side, row), so that the arithmetic runs along the rows.
-    """
-
-    def __init__(self, precision: Tensor, rights: list[Tensor], gates: Tensor) -> None:
-        self.size = precision.shape[1]
-        matrices = precision[..., None].expand(-1, -1, -1, gates.shape[-1])
-        self.array = torch.cat([matrices, *(right[:, :, None] for right in rights)], 2)
-        for h, is_open in enumerate(gates.unbind(1)):
-            self.switch(h, is_open)
-
-    def log_ratio(self, h: int) -> Tensor:
-        """Each row's log likelihood with column h open, less that with it shut."""
-        pivot, right = self.array[:, h, h], self.array[:, h, self.size]
-        size = pivot.abs()  # negative in the rows that are open
-        return (right.square().div_(size) - pivot.sign().xlogy_(size)).div_(2)
-
-    def switch(self, h: int, rows: Tensor) -> None:
-        """Open column h where it is shut and shut it where it is open, in `rows` (chain, row)."""
-        line = self.array[:, h].clone()
-        inverse = rows / line[:, h]
-        self.array.addcmul_(
-            line[:, : self.size, None], (line * inverse[:, None])[:, None], value=-1
-        )
-        pivot = (-inverse).where(rows, line[:, h])
-        line *= inverse.abs_().where(rows, 1.0)[:, None]
-        line[:, h] = pivot
-        self.array[:, h], self.array[:, :, h] = line, line[:, : self.size]
-
-    def solutions(self) -> tuple[Tensor, ...]:
-        """(chain, column, row) for each right-hand side; meaningless where a gate is shut."""
-        return self.array[:, :, self.size :].unbind(2)
 
 
 class Outside:
@@ -115,7 +79,7 @@ class ColumnUpdate:
         outside, before = Outside(state, loadings, block), state["gates"].mT[:, block]
         # Solved against a draw from N(0, precision), any row's equations give it the right noise.
         noise = cholesky(outside.precision) @ state.row_random.normal(before.shape).double()
-        systems = RowSystems(outside.precision, [outside.linear, noise], before)
+        systems = RowSystems(outside.precision[..., None], [outside.linear, noise], before)
         kinds, effects, gates = self._draw_columns(state, block, systems, before)
 
         # A row whose gates stayed as they were still has valid scores to relax against.

@@ -93,18 +93,19 @@ class GroupedEncoding(Encoding):
         designs = {**plain.designs, "gate": Design.of(gate_covariates, "groups")}
 
         least = {None: LARGE_GROUP, True: 1, False: len(rows) + 1}[means]
-        own_mean = np.bincount(group) >= least
-        term = None
-        if (own_mean.any() and len(names) > 1) or noise:
-            covariates = frame.iloc[:, :0]
-            if inputs.covariates is not None:
-                covariates = join(inputs.covariates, rows, inputs.labelled, "covariates")
-            if own_mean.any() and len(names) > 1:
-                term = "group mean" if "group" in covariates else "group"
-                covariates = covariates.assign(**{term: _mean_levels(names, own_mean)[group]})
+        own_mean = (np.bincount(group) >= least) & (len(names) > 1)
+        covariates, term, scale = frame.iloc[:, :0], None, plain.scale
+        if inputs.covariates is not None:
+            covariates = join(inputs.covariates, rows, inputs.labelled, "covariates")
+        if own_mean.any():
+            term = "group mean" if "group" in covariates else "group"
+            covariates = covariates.assign(**{term: _mean_levels(names, own_mean)[group]})
+            share = _spread_within(plain, np.where(own_mean[group], group, -1))
+            scale = scale * (share if inputs.standardize is not False else 1)
+        if own_mean.any() or noise:
             designs["covariate"] = Design.of(covariates, "covariates")
         return cls(
-            **{**_fields(plain), "designs": designs},
+            **{**_fields(plain), "designs": designs, "scale": scale},
             group=group,
             group_labels=pd.Index(np.asarray(names)),
             sources={"labels": None if source is None else str(source), "means": term},
@@ -155,6 +156,16 @@ def _mean_levels(names: pd.Index, own_mean: np.ndarray) -> pd.Categorical:
     if own_mean.all():
         return pd.Categorical(levels, levels)
     return pd.Categorical.from_codes(own_mean.cumsum() * own_mean, ["(small groups)", *levels])
+
+
+def _spread_within(plain: Encoding, group: np.ndarray) -> np.ndarray:
+    """The share of each Gaussian column's spread that the groups' means leave to the factors."""
+    values = pd.DataFrame(plain.to_sampler_units(plain.table.to_numpy(np.float64)))
+    grouped = values.groupby(group)
+    squares = (grouped.var(ddof=0) * grouped.count()).sum().to_numpy()
+    freedom = (grouped.count() - 1).clip(lower=0).sum().to_numpy()
+    share = np.sqrt(squares / freedom.clip(min=1)).clip(max=1)
+    return np.where((plain.likelihoods == "gaussian") & (share > 1e-6), share, 1)
 
 
 def _fields(instance: Any) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from torchfa.model.linear_moves import scale_columns
 from torchfa.model.observations import Observations
 from torchfa.priors.base import ADAPT_EVERY, Prior, require_positive
 from torchfa.priors.cusp import CUSP
-from torchfa.priors.flexmsfa import roles, warmup
+from torchfa.priors.flexmsfa import group_noise, roles, warmup
 from torchfa.priors.flexmsfa.columns import ColumnUpdate
 from torchfa.priors.flexmsfa.gates import Gates, SampleGates, SingleGates, SubsetGates, gate_logits
 from torchfa.priors.flexmsfa.groups import GroupedEncoding
@@ -46,6 +46,7 @@ class FlexMSFA(Prior):
     """
 
     family = "gated"
+    row_arguments = ("groups",)
     default_warmup = 600
 
     def __init__(
@@ -80,7 +81,8 @@ class FlexMSFA(Prior):
             raise TypeError(
                 f"groups must hold a label for each row, such as table['study'], not {groups!r}."
             )
-        self._groups, self._gates, self.specific_to = groups, gates[specific_to], specific_to
+        self.groups = list(groups) if isinstance(groups, tuple) else groups
+        self._gates, self.specific_to = gates[specific_to], specific_to
         self.group_means, self.group_noise = group_means, group_noise
         self.shared_alpha, self.specific_alpha = shared_alpha, specific_alpha
         self.gate_sd, self.group_sd = gate_sd, group_sd
@@ -95,7 +97,7 @@ class FlexMSFA(Prior):
 
     def encode(self, inputs: Inputs) -> GroupedEncoding:
         encoding = GroupedEncoding.around(
-            super().encode(inputs), inputs, self._groups, self.group_means, self.group_noise
+            super().encode(inputs), inputs, self.groups, self.group_means, self.group_noise
         )
         restricted = self.specific_to != "samples"
         if len(encoding.group_labels) < 2 and (restricted or self.group_noise):
@@ -115,6 +117,7 @@ class FlexMSFA(Prior):
             Variable("gates", ("row", "factor"), False, torch.bool, stored=False),
             Variable("gate_effects", ("factor", "gate"), 0.0, torch.float64),
             Variable("group_effects", ("factor", "group"), 0.0, torch.float64),
+            *(group_noise.VARIABLES if self.group_noise else []),
         ]
 
     def draw_prior(self, state: State) -> Update:
@@ -153,6 +156,13 @@ class FlexMSFA(Prior):
             Step("prior", self.conditional_update),
             Step("log likelihood", _log_likelihood),
         ]
+
+    def observation_steps(self, data: Observations, relaxation: float) -> list[Step]:
+        steps = super().observation_steps(data, relaxation)
+        if self.group_noise:
+            steps = [step for step in steps if step.name != "latent values"]
+            steps.append(Step("group noise and latent values", group_noise.update))
+        return steps
 
     def _scale(self, state: State) -> Update:
         """CUSP's scale move, in which a column has as many scores as open gates."""
@@ -208,7 +218,14 @@ class FlexMSFA(Prior):
 
     def draw_parameters(self, state: State) -> Update:
         values = super().draw_parameters(state)
-        return {**values, "scores": values["scores"] * state["gates"]}
+        added = group_noise.draw_prior(state) if self.group_noise else {}
+        return {**values, **added, "scores": values["scores"] * state["gates"]}
+
+    def draw_data(self, state: State) -> Update:
+        values = super().draw_data(state)
+        if self.group_noise:
+            group_noise.add_to_data(state, values["latent"])
+        return values
 
     def test_statistics(self, state: State) -> dict[str, Tensor]:
         specific = state["column_specific"][..., None]

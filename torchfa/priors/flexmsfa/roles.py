@@ -1,4 +1,4 @@
-"""What each column amounts to in a draw: a shared factor, a specific one, or too little to count."""
+"""What each column amounts to in a draw: a shared factor, a specific one, or neither."""
 
 import torch
 from torch import Tensor
