@@ -61,7 +61,8 @@ def prune(state: State) -> Update:
 def force_birth(state: State) -> Update:
     """Switch on a spare column where the residuals of all rows, or of a large group, hold one."""
     data, weights = state.data, statistics.noise_weights(state).to(state.dtype)
-    residuals = (statistics.table(state) - statistics.linear_predictor(state)) * weights
+    residuals = (statistics.table(state) - statistics.linear_predictor(state)).to(state.dtype)
+    residuals *= weights
     members = pad(data.group == data.watched[:, None], (0, 0, 1, 0), value=True)
     rows = members.sum(1)
     directions = state.random.normal((state.chains, len(members), state.sizes["variable"]))
