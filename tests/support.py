@@ -1,5 +1,7 @@
 """What several test files share."""
 
+import xarray as xr
+
 import torchfa
 from torchfa.testing.geweke import tiny_sampler
 
@@ -34,3 +36,8 @@ def spy(stream, method):
 
     setattr(stream, method, record)
     return calls
+
+
+def assert_same_draws(first, second):
+    for name, group in first.to_datatree().children.items():
+        xr.testing.assert_equal(group.dataset, second.to_datatree()[name].dataset)

@@ -2,9 +2,10 @@
 
 from torchfa import priors, samplers, testing
 from torchfa.cross_validation import cross_validate
-from torchfa.fitting import Sampler, fit
+from torchfa.fitting import fit
 from torchfa.posterior import ConvergenceWarning, Posterior, Score, compare, load
 from torchfa.priors import Prior, register_prior, registered_priors
+from torchfa.sampler import Sampler
 from torchfa.samplers import NonFiniteError
 from torchfa.simulation import Simulation, simulate
 

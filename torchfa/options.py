@@ -1,9 +1,12 @@
 """Checks of the settings of a fit, made before any work."""
 
+import os
 from numbers import Integral
 from typing import Any
 
 import torch
+
+from torchfa.samplers.processes import Processes
 
 _DTYPES = {"float32": torch.float32, "float64": torch.float64}
 
@@ -26,6 +29,19 @@ def choose_device(device: str | torch.device) -> torch.device:
             f"{found or 'none'}. Use device='cpu', or install a CUDA build of torch beside a GPU."
         )
     return torch.device(device)
+
+
+def join_processes(split: str | None, device: torch.device) -> tuple[Processes, torch.device]:
+    """The processes that share the fit, and this one's own device."""
+    if split is None:
+        return Processes(), device
+    if split not in ("chains", "rows"):
+        raise ValueError(f"split must be 'chains', 'rows' or None, not {split!r}.")
+    if device.type == "cuda":
+        if device.index is None:
+            device = choose_device(f"cuda:{os.environ.get('LOCAL_RANK', 0)}")
+        torch.cuda.set_device(device)
+    return Processes.launched(device), device
 
 
 def choose_dtype(dtype: Any) -> torch.dtype:

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from torchfa.kernels.linalg import cholesky, draw_gaussian, shared_product
+from torchfa.kernels.linalg import cholesky, counting_recoveries, draw_gaussian, shared_product
 from torchfa.kernels.random import RandomStream
 
 
@@ -27,3 +27,12 @@ def test_a_failed_cholesky_is_nan_in_that_matrix_only():
 def test_shared_product_is_the_plain_product():
     batch, matrix = torch.arange(24.0).view(2, 3, 4), torch.arange(20.0).view(4, 5)
     assert shared_product(batch, matrix).equal(batch @ matrix)
+
+
+def test_a_matrix_spoilt_by_rounding_is_recovered_and_counted(device):
+    column = torch.full((3, 1), 2.0**32, dtype=torch.float64, device=device)
+    matrix = column @ column.T + torch.eye(3, device=device)
+    with counting_recoveries(count := torch.zeros((), dtype=torch.int64, device=device)):
+        factor = cholesky(matrix)
+    assert count == 1
+    torch.testing.assert_close(factor @ factor.T, matrix, rtol=1e-13, atol=0)

@@ -1,5 +1,7 @@
 """Geweke's test with every likelihood, covariates and missing cells."""
 
+import dataclasses
+
 import numpy as np
 import pytest
 
@@ -34,6 +36,14 @@ def test_a_mixed_table(prior):
 
 def test_complete_data_with_many_covariates():
     check_prior(CUSP(), covariates=np.random.default_rng(0).normal(size=(6, 9)))
+
+
+def test_the_collapsed_step_alone_keeps_the_coefficients_right():
+    def edit(schedule):
+        (step,) = (step for step in schedule[-1].steps if step.name == "collapsed columns")
+        schedule[-1].steps = [dataclasses.replace(step, every=1)]
+
+    check_geweke(SIS(), edit=edit, **problem(*COLUMNS))
 
 
 def test_a_miscounted_scale_move_is_caught(monkeypatch):

@@ -1,9 +1,20 @@
 """Batched linear algebra and Gaussian draws, free of the error checks that wait for the host."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
 import torch
 from torch import Tensor
 
 from torchfa.kernels.random import RandomStream
+
+_recoveries: ContextVar[Tensor | None] = ContextVar("recoveries", default=None)
+
+
+def on_host(tensor: Tensor) -> bool:
+    """Whether a kernel may look at values: on the CPU, unless its operations are being recorded."""
+    return tensor.device.type == "cpu" and not torch._C._len_torch_dispatch_stack()
 
 
 def identity_like(matrices: Tensor) -> Tensor:
@@ -15,9 +26,31 @@ def diagonal(matrices: Tensor) -> Tensor:
 
 
 def cholesky(matrices: Tensor) -> Tensor:
-    """The lower Cholesky factor; NaN where there is none, so that a failure cannot pass unseen."""
+    """The lower Cholesky factor; NaN where there is none, so that a failure cannot pass unseen.
+
+    Rounding can push a nearly singular matrix over the edge. It is then factored again with its
+    diagonal raised by the size of that rounding, which is no further from the exact matrix.
+    """
     factor, failed = torch.linalg.cholesky_ex(matrices)
-    return factor.masked_fill_((failed != 0)[..., None, None], torch.nan)
+    if on_host(matrices) and not failed.any():
+        return factor
+    raised = matrices.clone()
+    diagonal(raised).mul_(1 + 16 * matrices.shape[-1] * torch.finfo(matrices.dtype).eps)
+    second, failed_again = torch.linalg.cholesky_ex(raised)
+    if (counter := _recoveries.get()) is not None and counter.device == matrices.device:
+        counter += ((failed != 0) & (failed_again == 0)).sum()
+    second.masked_fill_((failed_again != 0)[..., None, None], torch.nan)
+    return factor.where((failed == 0)[..., None, None], second)
+
+
+@contextmanager
+def counting_recoveries(counter: Tensor) -> Iterator[None]:
+    """Add to `counter` each factorisation that `cholesky` had to repeat."""
+    token = _recoveries.set(counter)
+    try:
+        yield
+    finally:
+        _recoveries.reset(token)
 
 
 def solve_lower(factor: Tensor, right: Tensor) -> Tensor:

@@ -6,15 +6,34 @@ import torch
 from torch import Tensor
 from torch.special import log_ndtr, ndtri
 
+from torchfa.kernels.linalg import on_host
 from torchfa.kernels.random import RandomStream
 
 _LOG_UNDERFLOW = -600.0
+_LOG_ROOT_TWO_PI = math.log(2 * math.pi) / 2
 
 
 def log_normal_mass(lower: Tensor, upper: Tensor) -> Tensor:
     """`log(Phi(upper) - Phi(lower))`."""
     _, log_lower, log_upper = _in_lower_tail(lower, upper)
     return log_upper + (log_lower - log_upper).expm1().neg().log()
+
+
+def log_interval_likelihood(lower: Tensor, upper: Tensor) -> Tensor:
+    """`log_normal_mass`, but the log density where the bounds are equal."""
+    return log_normal_mass(lower, upper).where(lower != upper, _log_density(lower))
+
+
+def interval_terms(lower: Tensor, upper: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """`log_interval_likelihood`, its slope in the normal's mean, and minus its second derivative.
+
+    The slope is also the mean of the truncated normal.
+    """
+    log_mass, exact = log_interval_likelihood(lower, upper), lower == upper
+    below, above = ((_log_density(bound) - log_mass).exp_() for bound in (lower, upper))
+    slope = (below - above).where(~exact, lower)
+    curvature = slope**2 + above.mul_(upper).nan_to_num_() - below.mul_(lower).nan_to_num_()
+    return log_mass, slope, curvature.clamp_(0, 1).masked_fill_(exact, 1)
 
 
 def truncated_normal(random: RandomStream, lower: Tensor, upper: Tensor) -> Tensor:
@@ -60,6 +79,19 @@ def _in_lower_tail(lower: Tensor, upper: Tensor) -> tuple[Tensor, Tensor, Tensor
     mirrored = lower > -upper
     return (
         mirrored,
-        log_ndtr(lower.where(~mirrored, -upper)),
-        log_ndtr(upper.where(~mirrored, -lower)),
+        _log_cdf(lower.where(~mirrored, -upper)),
+        _log_cdf(upper.where(~mirrored, -lower)),
     )
+
+
+def _log_density(values: Tensor) -> Tensor:
+    return values.square().mul_(-0.5).sub_(_LOG_ROOT_TWO_PI)
+
+
+def _log_cdf(values: Tensor) -> Tensor:
+    """Several times faster on the CPU than `torch.special.log_ndtr`, which is not vectorised."""
+    near = (values * -(0.5**0.5)).erfc_().mul_(0.5).log_()
+    is_far = values < (-35 if values.dtype == torch.float64 else -12)
+    if on_host(values) and not (is_far & values.isfinite()).any():
+        return near
+    return log_ndtr(values).where(is_far, near)

@@ -46,13 +46,13 @@ def dot(left: Tensor, right: Tensor) -> Tensor:
 def data_energy(state: State, solved: Tensor) -> Tensor:
     """`|Y solved|^2`, (chain,)."""
     projected = statistics.combine_variables(state, solved * statistics.noise_weights(state))
-    return statistics.row_products(projected.double(), projected.double().mT)[:, 0, 0]
+    return statistics.row_products(state, projected.double(), projected.double().mT)[:, 0, 0]
 
 
 def log_likelihood_gain(state: State, remainder: Remainder, column: Tensor) -> Tensor:
     solved = remainder.solve(column)
     size = dot(solved, column)
-    return (data_energy(state, solved) / (1 + size) - state.sizes["row"] * size.log1p()) / 2
+    return (data_energy(state, solved) / (1 + size) - state.data.rows * size.log1p()) / 2
 
 
 class Proposal(NamedTuple):
@@ -69,7 +69,7 @@ class Proposal(NamedTuple):
 
     @classmethod
     def fit(cls, state: State, remainder: Remainder) -> "Proposal":
-        rows, variables = state.sizes["row"], state.sizes["variable"]
+        rows, variables = state.data.rows, state.sizes["variable"]
         weights = statistics.noise_weights(state)
         direction = state.random.normal(weights.shape).double()
         for _ in range(POWER_ITERATIONS):

@@ -22,7 +22,7 @@ def draw_parameters(
     variance = random.inverse_gamma(1, rate[:, None].expand(state.shape("variable")))
     values = {
         "loadings": loadings if mask is None else loadings * mask,
-        "scores": random.normal(state.shape("row", "factor")),
+        "scores": state.row_random.normal(state.shape("row", "factor")),
         "noise_rate": rate,
         "noise_variance": noise.where_learned(state, variance, 1.0),
     }
@@ -43,7 +43,7 @@ def draw_parameters(
 
 def draw_data(state: State) -> Update:
     """Give each chain its own table, drawn given that chain's parameters."""
-    white = state.random.normal(state.shape("row", "variable"))
+    white = state.row_random.normal(state.shape("row", "variable"))
     values = statistics.linear_predictor(state) + white / statistics.noise_weights(state)
     if state.data.intervals is None:
         state.data = dataclasses.replace(state.data, values=values)
@@ -57,13 +57,14 @@ def _coarsen(state: State, latent: Tensor) -> Intervals:
     """Observe `latent` as the present table is observed; counts get unit steps above zero."""
     old = state.data.intervals
     cuts = state.get("cut_points", state.full(["variable", "cut"], 0))
+    observed = old.lower.isfinite() | old.upper.isfinite()
     own = old.marginal_cuts.isfinite()
-    level = ((latent[..., None] > cuts[:, None]) & own).sum(-1) * old.observed
+    level = ((latent[..., None] > cuts[:, None]) & own).sum(-1) * observed
     lower = (latent.floor() * ~old.graded).where(latent > 0, -torch.inf)
     upper = (latent.ceil().clamp(min=0) * ~old.graded).masked_fill(
         old.graded & (level == own.sum(1)), torch.inf
     )
     exact = (old.lower == old.upper) & ~old.graded
     lower, upper = latent.where(exact, lower), latent.where(exact, upper)
-    lower, upper = lower.where(old.observed, -torch.inf), upper.where(old.observed, torch.inf)
+    lower, upper = lower.where(observed, -torch.inf), upper.where(observed, torch.inf)
     return dataclasses.replace(old, lower=lower, upper=upper, level=level.to(torch.int8))

@@ -14,9 +14,12 @@ from torchfa.samplers import State, Update, Variable
 def variables(data: Observations) -> list[Variable]:
     if data.intervals is None:
         return []
-    latent = Variable("latent", ("row", "variable"), stored=False)
-    cut_points = Variable("cut_points", ("variable", "cut"), 0.0, torch.float64)
-    return [latent, cut_points] if data.intervals.any_ordinal else [latent]
+    needed = [Variable("latent", ("row", "variable"), stored=False)]
+    if data.intervals.any_bounded:
+        needed.append(Variable("column_priority", ("variable",), stored=False))
+    if data.intervals.any_ordinal:
+        needed.append(Variable("cut_points", ("variable", "cut"), 0.0, torch.float64))
+    return needed
 
 
 def bounds(state: State) -> tuple[Tensor, Tensor]:
@@ -55,7 +58,7 @@ def scale_graded_columns(state: State, precision: Tensor, mask: Tensor | None) -
         state["coefficients"],
     )
     free = state.sizes["factor"] if mask is None else mask.sum(2)
-    count = free + state.full(["variable"], state.sizes["row"] + state.sizes["covariate"])
+    count = free + state.full(["variable"], state.data.rows + state.sizes["covariate"])
     energy = statistics.residual_square_sums(state) + (loadings.square() * precision).sum(2)
     energy += (coefficients.square() / state["coefficient_variance"][:, None]).sum(2)
     scaled = {"loadings": loadings, "coefficients": coefficients}
@@ -75,13 +78,11 @@ def information(state: State) -> Tensor:
     close to 0.64 exp(-0.37 t^2). That is averaged over a normal linear predictor.
     """
     intervals, coefficients = state.data.intervals, state["coefficients"]
-    observed, enclosed = intervals.shares
+    observed, enclosed = intervals.observed_share, intervals.enclosed_share
     if not intervals.any_bounded:
         return observed.expand(state.chains, -1)
     slopes, gram = coefficients[..., 1:], statistics.design_gram(state)[:, 1:, 1:]
-    variance = (slopes @ gram * slopes).sum(2) / state.sizes["row"] + state[
-        "loadings"
-    ].square().sum(2)
+    variance = (slopes @ gram * slopes).sum(2) / state.data.rows + state["loadings"].square().sum(2)
     noise = state["noise_variance"][..., None]
     spread = noise + 0.74 * variance[..., None]
     cuts = intervals.first_threshold[:, None] + state.get("cut_points", 0)

@@ -95,7 +95,7 @@ def givens(angle: Tensor, size: int) -> Tensor:
 
 
 def _balance(state: State) -> float:
-    return state.sizes["variable"] / (state.sizes["variable"] + state.sizes["row"])
+    return state.sizes["variable"] / (state.sizes["variable"] + state.data.rows)
 
 
 def _rotate(

@@ -29,7 +29,7 @@ def where_learned(state: State, values: Tensor, otherwise: float) -> Tensor:
 def draw_noise(state: State) -> Update:
     """1 / s_j ~ Gamma(1 + n / 2, rate + RSS_j / 2), truncated at the floor."""
     rate = state["noise_rate"][:, None] + statistics.residual_square_sums(state) / 2
-    shape = 1 + state.sizes["row"] / 2
+    shape = 1 + state.data.rows / 2
     cap, current = 1 / noise_floor(state), 1 / state["noise_variance"]
     variance = state.random.capped_gamma(shape, rate, cap, current).reciprocal_()
     return {"noise_variance": where_learned(state, variance, 1.0)}

@@ -1,7 +1,6 @@
 """The data as the sampler sees them."""
 
 import dataclasses
-import math
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Self
@@ -9,7 +8,8 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from torchfa.kernels.truncated import log_normal_mass
+from torchfa.kernels.truncated import interval_terms
+from torchfa.samplers.processes import Processes
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,13 +30,29 @@ class Intervals:
     any_bounded: bool
     any_graded: bool
     all_graded: bool
+    observed_share: Tensor
+    enclosed_share: Tensor  # of cells that are exact, or counts above zero
+    first_threshold: Tensor  # the typical bound of a column's lowest level, or of its zero counts
 
     @classmethod
     def of(cls, lower: Tensor, upper: Tensor, level: Tensor, cuts: Tensor, shifted: bool) -> Self:
         graded = cuts[:, 0].isfinite()
-        bounded = ((lower != upper) | graded) & (lower.isfinite() | upper.isfinite())
-        flags = map(bool, (bounded.any(), graded.any(), graded.all()))
-        return cls(lower, upper, level, cuts, shifted, *flags)
+        observed = lower.isfinite() | upper.isfinite()
+        enclosed = lower.isfinite() & upper.isfinite() & ~graded
+        lowest = lower.isinf() & upper.isfinite()
+        return cls(
+            lower,
+            upper,
+            level,
+            cuts,
+            shifted,
+            any_bounded=bool((((lower != upper) | graded) & observed).any()),
+            any_graded=bool(graded.any()),
+            all_graded=bool(graded.all()),
+            observed_share=observed.sum(0) / len(lower),
+            enclosed_share=enclosed.sum(0) / len(lower),
+            first_threshold=upper.where(lowest, 0).sum(0) / lowest.sum(0).clamp(min=1),
+        )
 
     @property
     def graded(self) -> Tensor:
@@ -45,22 +61,6 @@ class Intervals:
     @property
     def any_ordinal(self) -> bool:
         return self.marginal_cuts.shape[1] > 1
-
-    @cached_property
-    def observed(self) -> Tensor:
-        return self.lower.isfinite() | self.upper.isfinite()
-
-    @cached_property
-    def shares(self) -> tuple[Tensor, Tensor]:
-        """The share of each column's cells that are observed, and that have both their bounds."""
-        enclosed = self.lower.isfinite() & self.upper.isfinite() & ~self.graded
-        return self.observed.double().mean(-2), enclosed.double().mean(-2)
-
-    @cached_property
-    def first_threshold(self) -> Tensor:
-        """The typical bound of each column's lowest level, or of its zero counts."""
-        lowest = self.lower.isinf() & self.upper.isfinite()
-        return self.upper.where(lowest, 0).sum(-2) / lowest.sum(-2).clamp(min=1)
 
     @property
     def start_cuts(self) -> Tensor:
@@ -80,10 +80,14 @@ class Intervals:
         """Each cell's expected value if its column were a unit normal: where sampling starts."""
         mean = -self.marginal_cuts[:, 0].nan_to_num()
         lower, upper = (bound[0] for bound in self.bounds(self.start_cuts[None]))
-        below, above = lower - mean, upper - mean
-        log_scale = log_normal_mass(below, above) + math.log(2 * math.pi) / 2
-        expected = (-(below**2) / 2 - log_scale).exp() - (-(above**2) / 2 - log_scale).exp()
-        return (mean + expected.nan_to_num(0, 0, 0)).to(lower.dtype).clamp_(lower, upper)
+        blocks = zip(
+            *(bound.split(max(1, 2**20 // len(mean))) for bound in (lower, upper)), strict=True
+        )
+        means = [
+            (mean + interval_terms(low - mean, high - mean)[1]).to(low.dtype)
+            for low, high in blocks
+        ]
+        return torch.cat(means).clamp_(lower, upper)
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,6 +101,26 @@ class Observations:
     values: Tensor
     designs: dict[str, Tensor] = field(default_factory=dict)
     intervals: Intervals | None = None
+    shards: Processes = field(default_factory=Processes)
+    rows_elsewhere: int = 0
+
+    @property
+    def rows(self) -> int:
+        """The number of rows in all shards together; `sizes["row"]` counts this one's."""
+        return self.values.shape[-2] + self.rows_elsewhere
+
+    def shard(self, shards: Processes) -> Self:
+        """This process's share of the rows."""
+        own, designs, cells = shards.share(self.rows), dict(self.designs), self.intervals
+        if "covariate" in designs:
+            designs["covariate"] = designs["covariate"][own].clone()
+        if cells is not None:
+            by_row = {
+                name: getattr(cells, name)[own].clone() for name in ("lower", "upper", "level")
+            }
+            cells = dataclasses.replace(cells, **by_row)
+        values = self.values[own].clone()
+        return type(self)(values, designs, cells, shards, self.rows - len(values))
 
     @property
     def sizes(self) -> dict[str, int]:
@@ -109,15 +133,17 @@ class Observations:
     def square_sums(self) -> Tensor:
         """The sum of squares of each column, in float64."""
         blocks = self.values.split(max(1, 2**22 // self.sizes["variable"]), dim=-2)
-        return torch.stack([block.double().square().sum(-2) for block in blocks]).sum(0)
+        return self.shards.sum(
+            torch.stack([each.double().square().sum(-2) for each in blocks]).sum(0)
+        )
 
     @cached_property
     def mean_squares(self) -> Tensor:
-        return self.square_sums / self.sizes["row"]
+        return self.square_sums / self.rows
 
     @cached_property
     def scatter(self) -> Tensor:
-        return self.values.mT @ self.values
+        return self.shards.sum(self.values.mT @ self.values)
 
     def in_float64(self) -> Self:
         return dataclasses.replace(self, values=self.values.double())

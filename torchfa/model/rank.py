@@ -13,7 +13,7 @@ SPARE_COLUMNS = 4
 
 def noise_edge(state: State) -> float:
     """The largest eigenvalue of the sample covariance of white noise (Marchenko and Pastur)."""
-    return (1 + (state.sizes["variable"] / state.sizes["row"]) ** 0.5) ** 2
+    return (1 + (state.sizes["variable"] / state.data.rows) ** 0.5) ** 2
 
 
 def principal_axes(grams: Tensor) -> tuple[Tensor, Tensor]:
@@ -29,7 +29,7 @@ def principal_axes(grams: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def strength_grams(state: State) -> Tensor:
-    score_covariance = statistics.score_gram(state) / state.sizes["row"]
+    score_covariance = statistics.score_gram(state) / state.data.rows
     return torch.stack([statistics.loading_gram(state), score_covariance], 1)
 
 
@@ -44,7 +44,7 @@ def _informed_grams(state: State) -> Tensor:
 
 def clear_count(state: State) -> Quantity:
     """`n_factors`: the strengths well above what noise alone can produce."""
-    rows, variables = state.sizes["row"], state.sizes["variable"]
+    rows, variables = state.data.rows, state.sizes["variable"]
     # Three times the detection limit, with a margin for small tables.
     threshold = 3 * (variables / rows) ** 0.5 * (1 + 4 / variables + 4 / rows)
 

@@ -46,7 +46,7 @@ def shift_scores(state: State) -> Update:
     loadings, prior = state["loadings"].double(), 1 / state["coefficient_variance"] @ pick.mT
     gram, design_gram = loadings.mT @ loadings, pick @ statistics.design_gram(state) @ pick.mT
     # Collinear covariates leave directions that change nothing; a trace of ridge bounds them.
-    design_gram = design_gram + 1e-10 * state.sizes["row"] * identity_like(design_gram)
+    design_gram = design_gram + 1e-10 * state.data.rows * identity_like(design_gram)
     precision = _kronecker(design_gram, identity_like(gram)[None])
     precision = precision + _kronecker(torch.diag_embed(prior), gram)
     linear = prior[..., None] * (pick @ state["coefficients"].mT @ loadings)

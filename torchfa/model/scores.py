@@ -36,6 +36,6 @@ def draw_scores(state: State, relaxation: float = 0.0) -> Update:
 def _marginal_log_likelihood(state: State, factor: Tensor, white_mean: Tensor) -> Tensor:
     noise = state["noise_variance"]
     log_determinant = (2 * math.pi * noise).log().sum(-1) + 2 * diagonal(factor).log().sum(-1)
-    explained = white_mean.square().sum((1, 2), dtype=torch.float64)
+    explained = state.data.shards.sum(white_mean.square().sum((1, 2), dtype=torch.float64))
     quadratic = (statistics.square_sums(state) / noise).sum(-1) - explained
-    return -(state.sizes["row"] * log_determinant + quadratic) / 2
+    return -(state.data.rows * log_determinant + quadratic) / 2

@@ -15,8 +15,7 @@ def principal_components(values: Tensor) -> tuple[Tensor, Tensor]:
     """The eigenvalues, descending, and the (variable, component) axes of `values' values / n`."""
     rows, variables = values.shape
     if variables <= rows:
-        scatter = statistics.row_products(values.mT[None], values)[0]
-        eigenvalues, axes = torch.linalg.eigh(scatter.double() / rows)
+        eigenvalues, axes = torch.linalg.eigh((values.mT @ values).double() / rows)
     else:
         eigenvalues, left = torch.linalg.eigh((values @ values.mT).double() / rows)
         axes = torch.nn.functional.normalize(values.mT @ left.to(values.dtype), dim=0).double()
@@ -43,7 +42,12 @@ def spectral_start(state: State, fixed: int | None, limit: int) -> int:
 
     `fixed` is a capacity that the user chose; otherwise there are spare columns, up to `limit`.
     """
-    values = start_regression(state)
+    values, shards = start_regression(state), state.data.shards
+    if shards.count > 1:
+        own = shards.share(state.data.rows)
+        values = shards.sum(
+            torch.nn.functional.pad(values, (0, 0, own.start, state.data.rows - own.stop))
+        )
     variance = values.square().mean(0).double().clamp(min=1e-6 * state.data.mean_squares + 1e-60)
     eigenvalues, axes = principal_components(
         values / variance.sqrt().to(values.dtype).clamp(min=1e-30)
@@ -57,7 +61,7 @@ def spectral_start(state: State, fixed: int | None, limit: int) -> int:
 
     # Spare columns take the next components, faintly: dropping one is far quicker than finding one.
     strengths = (eigenvalues[:capacity] - 1).clamp(min=_LEAST_NOISE_SHARE)
-    strengths[count:].clamp_(max=(state.sizes["variable"] / state.sizes["row"]) ** 0.5 / 2)
+    strengths[count:].clamp_(max=(state.sizes["variable"] / state.data.rows) ** 0.5 / 2)
     taken = axes[:, :capacity] * strengths.sqrt()
     noise = (1 - taken.square().sum(1)).clamp(min=_LEAST_NOISE_SHARE) * variance
     # Columns that are exactly zero would send a continuous prior's precision to infinity.

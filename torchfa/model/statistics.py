@@ -13,9 +13,9 @@ from torchfa.samplers import State, derived
 _WIDEST_LATENT_SCATTER = 100
 
 
-def row_products(left: Tensor, right: Tensor) -> Tensor:
+def row_products(state: State, left: Tensor, right: Tensor) -> Tensor:
     """`left @ right` where the inner axis runs over rows: (chain, k, row) by ([chain,] row, m)."""
-    return shared_product(left, right)
+    return state.data.shards.sum(shared_product(left, right))
 
 
 def design(state: State) -> Tensor:
@@ -48,16 +48,16 @@ def combine_variables(state: State, weights: Tensor) -> Tensor:
 
 def combine_rows(state: State, weights: Tensor) -> Tensor:
     """`weights @ Y`, from (chain, k, row) to (chain, k, variable)."""
-    product = row_products(weights, table(state))
+    product = row_products(state, weights, table(state))
     if "coefficients" in state:
-        product -= row_products(weights, design(state)) @ state["coefficients"].mT
+        product -= row_products(state, weights, design(state)) @ state["coefficients"].mT
     return product
 
 
 def scatter_product(state: State, vectors: Tensor) -> Tensor:
     """`vectors @ Y' Y`, through the p x p matrix where that is quicker."""
     varies = "coefficients" in state
-    if state.sizes["variable"] > (_WIDEST_LATENT_SCATTER if varies else state.sizes["row"]):
+    if state.sizes["variable"] > (_WIDEST_LATENT_SCATTER if varies else state.data.rows):
         return combine_rows(state, combine_variables(state, vectors))
     return shared_product(vectors, _residual_scatter(state) if varies else state.data.scatter)
 
@@ -74,13 +74,13 @@ def square_sums(state: State) -> Tensor:
 def score_gram(state: State) -> Tensor:
     """`scores' scores`, (chain, factor, factor), in float64."""
     scores = state["scores"].double()
-    return row_products(scores.mT, scores)
+    return row_products(state, scores.mT, scores)
 
 
 @derived("scores")
 def score_design(state: State) -> Tensor:
     """`scores' W`, (chain, factor, covariate), in float64."""
-    return row_products(state["scores"].mT, design(state))
+    return row_products(state, state["scores"].mT, design(state))
 
 
 @derived("scores", "latent", "coefficients")
@@ -94,13 +94,13 @@ def score_cross(state: State) -> Tensor:
 @derived()
 def design_gram(state: State) -> Tensor:
     """`W' W`, (1, covariate, covariate), in float64."""
-    return row_products(design(state).mT[None], design(state))
+    return row_products(state, design(state).mT[None], design(state))
 
 
 @derived("latent")
 def design_table(state: State) -> Tensor:
     """`W' Z`, (chain or 1, covariate, variable), in float64."""
-    return row_products(design(state).mT[None], table(state)).double()
+    return row_products(state, design(state).mT[None], table(state)).double()
 
 
 def residual_square_sums(state: State) -> Tensor:
@@ -131,12 +131,14 @@ def loading_gram(state: State) -> Tensor:
 
 @derived("scores", "latent")
 def _score_table(state: State) -> Tensor:
-    return row_products(state["scores"].mT, table(state))
+    return row_products(state, state["scores"].mT, table(state))
 
 
 @derived("latent")
 def _table_square_sums(state: State) -> Tensor:
-    return table(state).square().sum(1).double() if "latent" in state else state.data.square_sums
+    if "latent" not in state:
+        return state.data.square_sums
+    return state.data.shards.sum(table(state).square().sum(1).double())
 
 
 def _half_fitted(state: State) -> Tensor:
@@ -147,5 +149,5 @@ def _half_fitted(state: State) -> Tensor:
 @derived("latent", "coefficients")
 def _residual_scatter(state: State) -> Tensor:
     values, fitted = table(state), state["coefficients"] @ _half_fitted(state)
-    scatter = row_products(values.mT, values) if "latent" in state else state.data.scatter
+    scatter = row_products(state, values.mT, values) if "latent" in state else state.data.scatter
     return scatter - fitted - fitted.mT

@@ -6,8 +6,10 @@ from torchfa.samplers import State, Sweep
 
 
 class Progress:
-    def __init__(self, sweeps: int, title: str) -> None:
-        self._bar = tqdm(total=sweeps, desc=title, unit=" sweeps", mininterval=0.5, smoothing=0.1)
+    def __init__(self, sweeps: int, title: str, done: int = 0) -> None:
+        self._bar = tqdm(
+            total=sweeps, initial=done, desc=title, unit=" sweeps", mininterval=0.5, smoothing=0.1
+        )
 
     def __call__(self, state: State, sweep: Sweep) -> None:
         self._bar.set_postfix_str(sweep.stage.name, refresh=False)

@@ -31,7 +31,13 @@ class TensorBoard:
     """
 
     def __init__(
-        self, folder: Path, sweeps: int, trace: Trace, diagnosed: Sequence[str], prior: Prior
+        self,
+        folder: Path,
+        sweeps: int,
+        trace: Trace,
+        diagnosed: Sequence[str],
+        prior: Prior,
+        done: int,
     ) -> None:
         self.folder, self.trace, self.diagnosed, self.prior = folder, trace, diagnosed, prior
         self._every = max(1, sweeps // _POINTS)
@@ -41,7 +47,8 @@ class TensorBoard:
         self._writers: dict[str, SummaryWriter] = {}
         self._pending: list[tuple[int, float, list[Tensor]]] = []
         self._last: tuple[State, int] | None = None
-        self._written_at, self._written_sweep = time.time(), -1
+        self._written_at, self._written_sweep = time.time(), done - 1
+        self._resumed_at = done or None
         self._panels_due = self._written_at
 
     def __call__(self, state: State, sweep: Sweep) -> None:
@@ -113,7 +120,10 @@ class TensorBoard:
 
     def _writer(self, run: str) -> SummaryWriter:
         if run not in self._writers:
-            self._writers[run] = SummaryWriter(self.folder / run, max_queue=1000)
+            # A resumed run repeats the sweeps after its checkpoint; purging hides their old points.
+            self._writers[run] = SummaryWriter(
+                self.folder / run, purge_step=self._resumed_at, max_queue=1000
+            )
         return self._writers[run]
 
 

@@ -72,6 +72,10 @@ class Result:
             f"{self._diagnostics['ess_bulk'].min():.0f}, of {len(self._diagnostics)} quantities)",
             *self.problems(),
         ]
+        if attrs["recoveries"]:
+            lines.append(
+                f"{attrs['recoveries']} nearly singular matrices had to be factored twice."
+            )
         return Text("\n".join(lines))
 
     def to_datatree(self) -> xr.DataTree:

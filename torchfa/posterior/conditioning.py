@@ -8,7 +8,7 @@ from torch import Tensor
 
 from torchfa.kernels.linalg import cholesky, diagonal, identity_like, solve_lower
 from torchfa.kernels.random import RandomStream
-from torchfa.kernels.truncated import log_normal_mass
+from torchfa.kernels.truncated import interval_terms, log_normal_mass
 
 SAMPLES = 8  # importance samples for each draw of the parameters; they come in opposite pairs
 _NEWTON_STEPS = 30
@@ -95,9 +95,6 @@ class _Cells:
         slope, curvature = (self.values - mean) * self.exact, torch.ones_like(mean) * self.exact
         if self.any_bounded:
             centre = mean[:, self.bounded]
-            ends = torch.stack([self.lower - centre, self.upper - centre])
-            heights = (-(ends**2) / 2 - _LOG_ROOT_TWO_PI - log_normal_mass(*ends)).exp()
-            moments = (ends * heights).nan_to_num()
-            slope[:, self.bounded] = shift = heights[0] - heights[1]
-            curvature[:, self.bounded] = (shift**2 + moments[1] - moments[0]).clamp(0, 1)
+            terms = interval_terms(self.lower - centre, self.upper - centre)
+            slope[:, self.bounded], curvature[:, self.bounded] = terms[1:]
         return slope, curvature

@@ -4,13 +4,24 @@ import functools
 import inspect
 import warnings
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from numbers import Integral
 
 import torch
 from torch import Tensor
 
 from torchfa.data.encoding import Encoding, Inputs
-from torchfa.model import births, forward, identified, latent, noise, rank, regression, statistics
+from torchfa.model import (
+    births,
+    collapsed_columns,
+    forward,
+    identified,
+    latent,
+    noise,
+    rank,
+    regression,
+    statistics,
+)
 from torchfa.model.cut_points import draw_cut_points
 from torchfa.model.linear_moves import rotate_and_shear
 from torchfa.model.loadings import scan_loadings
@@ -34,11 +45,12 @@ class Prior(ABC):
     symmetry = "rotation"  # what alignment may do to a draw
     standardize: bool | None = True  # True: per column; False: one scale for all; None: no scale
     noise_rate: float | None = None  # None learns it
+    splits_rows = True  # whether every sum over rows goes through `model.statistics`
     row_arguments: tuple[
         str, ...
     ] = ()  # attributes with a value per row, which prediction takes too
     default_warmup = 500
-    relaxation = -0.8
+    relaxation = -0.9
 
     def __init__(self, n_factors: int | None = None, max_factors: int | None = None) -> None:
         for name, value in (("n_factors", n_factors), ("max_factors", max_factors)):
@@ -111,6 +123,10 @@ class Prior(ABC):
         adapt = [precision]
         if self.n_factors is None:
             adapt.append(Step("resize", self.resize, ADAPT_EVERY, on_host=True))
+        if data.intervals is not None and data.intervals.any_bounded:
+            adapt.append(
+                Step("prioritise", collapsed_columns.prioritise_columns, ADAPT_EVERY, True)
+            )
         growing = [*adapt, *self.growth_steps()]
         return [
             Stage(
@@ -143,8 +159,10 @@ class Prior(ABC):
     def observation_steps(self, data: Observations, relaxation: float) -> list[Step]:
         """The steps for the coefficients, the noise and the latent values, as the data need."""
 
-        def scale_columns(state: State) -> Update:
-            return latent.scale_graded_columns(
+        def given_prior(
+            update: Callable[[State, Tensor, Tensor | None], Update],
+        ) -> Callable[[State], Update]:
+            return lambda state: update(
                 state, self.loading_precision(state), self.loading_mask(state)
             )
 
@@ -162,7 +180,15 @@ class Prior(ABC):
                 steps.append(Step("noise rate", noise.draw_noise_rate))
         if cells is not None:
             if cells.any_graded and not cells.shifted:
-                steps.append(Step("scale graded columns", scale_columns))
+                steps.append(Step("scale graded columns", given_prior(latent.scale_graded_columns)))
+            if cells.any_bounded:
+                steps.append(
+                    Step(
+                        "collapsed columns",
+                        given_prior(collapsed_columns.redraw_columns),
+                        collapsed_columns.EVERY,
+                    )
+                )
             if cells.any_ordinal:
                 steps.append(Step("cut points", draw_cut_points))
             steps.append(
@@ -301,4 +327,4 @@ def require_positive(**hyperparameters: float | None) -> None:
 
 def detectable_variance(state: State) -> float:
     """The smallest loading variance that n rows of p standardised columns can tell from noise."""
-    return (state.sizes["row"] * state.sizes["variable"]) ** -0.5
+    return (state.data.rows * state.sizes["variable"]) ** -0.5

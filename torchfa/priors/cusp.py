@@ -108,7 +108,7 @@ class CUSP(Prior):
         """Scale a column's scores by sqrt(u) and its variance by 1 / u, with u from its gamma."""
         variance = state["column_variance"]
         rate = diagonal(statistics.score_gram(state)) / 2 + self._slab_scale(state) / variance
-        scale = state.random.gamma(state.sizes["row"] / 2 + self.slab_shape, rate)
+        scale = state.random.gamma(state.data.rows / 2 + self.slab_shape, rate)
         return {**scale_columns(state, scale), "column_variance": variance / scale}
 
     def _birth_or_death(self, state: State) -> Update:

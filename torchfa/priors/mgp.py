@@ -121,7 +121,7 @@ class MGP(Prior):
     def _scale(self, state: State) -> Update:
         """Scale each column's squared scores and its precision together; the loadings give way."""
         energy = diagonal(statistics.score_gram(state)) / 2
-        shrinkage, scale = self._scale_precisions(state, state.sizes["row"], energy)
+        shrinkage, scale = self._scale_precisions(state, state.data.rows, energy)
         return {**scale_columns(state, scale), "shrinkage": shrinkage}
 
     def _scale_precisions(self, state: State, count: int, energy: Tensor) -> tuple[Tensor, Tensor]:

@@ -37,7 +37,7 @@ class SIS(CUSP):
 
     symmetry = "signed permutation"
     default_warmup = 800
-    relaxation = -0.9
+    relaxation = -0.95
 
     def __init__(
         self,

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import torch
 
+from torchfa.kernels.linalg import counting_recoveries
 from torchfa.samplers.faults import Checksums, FaultLog, run_steps
 from torchfa.samplers.graph import GraphRunner
 from torchfa.samplers.schedule import Schedule, Stage, Step
@@ -38,6 +39,7 @@ class Gibbs:
         self.state = state
         self.schedule = Schedule(schedule)
         self.faults = FaultLog()
+        self.done = 0  # the sweeps so far; a loop that was left goes on from here
         self.runner: Callable[[Sequence[Step]], Checksums] = functools.partial(run_steps, state)
         if graph and state.device.type == "cuda":
             self.runner = GraphRunner(state)
@@ -51,20 +53,23 @@ class Gibbs:
                     callback(self.state, sweep)
 
     def __iter__(self) -> Iterator[Sweep]:
-        number = 0
+        first = 0
         for stage in self.schedule:
-            if stage.enter is not None:
-                self._advance(number, [Step(stage.name, stage.enter, on_host=True)])
-            for position in range(stage.sweeps):
+            if stage.enter is not None and self.done == first:
+                self._advance(first, [Step(stage.name, stage.enter, on_host=True)])
+            for number in range(self.done, first + stage.sweeps):
+                position = number - first
                 self._advance(number, [step for step in stage.steps if position % step.every == 0])
                 if number % _SWEEPS_BETWEEN_CHECKS == 0:
                     self.faults.check()
+                self.done = number + 1
                 yield Sweep(number, stage, position)
-                number += 1
+            first += stage.sweeps
         self.faults.check()
 
     def _advance(self, number: int, steps: list[Step]) -> None:
-        with self._blaming_faults(), torch.inference_mode(), _full_precision_products():
+        counting = counting_recoveries(self.state.recoveries)
+        with self._blaming_faults(), torch.inference_mode(), _full_precision_products(), counting:
             for step in steps:
                 if step.on_host:
                     self.faults.check()

@@ -102,6 +102,7 @@ class GraphRunner:
             if waits.found and not self._eager:
                 self._give_up(f"the step {step.name!r} waits for the host ({waits.found[0]})")
         self._rehearsed.add(steps)
+        self._load_buffers()
         parts = [part for part in parts if part.sources] or parts
         sources = [source for part in parts for source in part.sources]
         return Checksums(sources, torch.cat([part.sums for part in parts]))

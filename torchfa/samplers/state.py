@@ -1,7 +1,7 @@
 """Named tensors with a leading chain axis, and the randomness that updates them."""
 
 import functools
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
@@ -35,7 +35,8 @@ class State(Generic[Data]):
     """The current value of every variable in every chain: `state["name"]` is (chain, *axes).
 
     Steps never write into these tensors. They return new values, which go through `update`.
-    `random` serves the variables that all rows share, and `row_random` the draws made per row.
+    `random` serves the variables that all rows share, and `row_random` the draws made per row:
+    states that hold different `shard`s of the rows agree on the first and differ on the second.
     """
 
     def __init__(
@@ -45,7 +46,8 @@ class State(Generic[Data]):
         sizes: Mapping[str, int],
         *,
         chains: int = 1,
-        seed: int | None = None,
+        seed: int | Sequence[int] | None = None,
+        shard: int = 0,
         device: torch.device | str = "cpu",
         dtype: torch.dtype = torch.float64,
     ) -> None:
@@ -54,10 +56,10 @@ class State(Generic[Data]):
         self.chains = chains
         self.device = torch.device(device)
         self.dtype = dtype
-        self.random, self.row_random = (
-            RandomStream(int(child), self.device, dtype)
-            for child in np.random.SeedSequence(seed).generate_state(2, np.uint64)
-        )
+        seeds = np.random.SeedSequence(seed).generate_state(2 + shard, np.uint64)
+        self.random = RandomStream(int(seeds[0]), self.device, dtype)
+        self.row_random = RandomStream(int(seeds[-1]), self.device, dtype)
+        self.recoveries = torch.zeros((), dtype=torch.int64, device=self.device)
         self.variables: dict[str, Variable] = {}
         for variable in variables:
             if variable.name in self.variables:
@@ -105,6 +107,26 @@ class State(Generic[Data]):
             for compute, entry in self._derived.items()
             if entry[0].isdisjoint(values)
         }
+
+    def export(self) -> dict[str, Any]:
+        """All that `restore` needs, as tensors and plain values."""
+        generators = [each.generator.get_state() for each in (self.random, self.row_random)]
+        return {
+            "values": dict(self._values),
+            "sizes": self.sizes,
+            "generators": generators,
+            "recoveries": self.recoveries,
+        }
+
+    def restore(self, exported: Mapping[str, Any]) -> None:
+        self.sizes = dict(exported["sizes"])
+        self._values = {name: value.to(self.device) for name, value in exported["values"].items()}
+        self.recoveries = exported["recoveries"].to(self.device)
+        for stream, position in zip(
+            (self.random, self.row_random), exported["generators"], strict=True
+        ):
+            stream.generator.set_state(position)
+        self.forget_derived()
 
     def forget_derived(self) -> None:
         self._derived.clear()

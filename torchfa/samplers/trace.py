@@ -1,9 +1,9 @@
 """Keeping draws: buffered on the device, handed over in blocks, thinned to a memory budget."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -109,6 +109,27 @@ class Trace:
             values = series.values[:, : series.seen]
             collected[series.quantity.name] = Draws(values, series.quantity.axes, series.stride)
         return collected
+
+    def export(self, first: int) -> dict[str, Any]:
+        """The draws from number `first` on, as tensors and plain values."""
+        parts = {
+            name: (stride, torch.from_numpy(values[:, math.ceil(first / stride) :].copy()))
+            for name, (values, _, stride) in self.collect().items()
+        }
+        return {"sweeps": self._sweeps[first:], "parts": parts}
+
+    @torch.inference_mode()
+    def restore(self, state: State, exported: Mapping[str, Any]) -> None:
+        """Append draws from `export`. This trace may be longer, and so more thinned."""
+        if not self._series:
+            self._allocate(state)
+        for series in self._series:
+            stride, values = exported["parts"][series.quantity.name]
+            step = series.stride // stride
+            kept = values[:, -math.ceil(len(self) / stride) % step :: step].numpy()
+            series.values[:, series.stored : series.stored + kept.shape[1]] = kept
+            series.stored = series.seen = series.stored + kept.shape[1]
+        self._sweeps += exported["sweeps"]
 
     def _allocate(self, state: State) -> None:
         first = {quantity.name: quantity.measure(state) for quantity in self.quantities}

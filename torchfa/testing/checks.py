@@ -6,9 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from torchfa.fitting import Sampler
 from torchfa.priors import Prior
 from torchfa.priors.registry import resolve_prior
+from torchfa.sampler import Sampler
 from torchfa.samplers import Gibbs, State
 from torchfa.samplers.graph import HostWaits
 from torchfa.testing.geweke import check_geweke, tiny_sampler

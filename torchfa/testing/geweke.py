@@ -8,8 +8,8 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from torchfa.fitting import Sampler
 from torchfa.priors import Prior
+from torchfa.sampler import Sampler
 from torchfa.samplers import Gibbs, Schedule, Stage, State, Step
 
 LARGEST_Z = 4.5

@@ -1,0 +1,65 @@
+"""Redrawing a few variables' regressions with their latent values integrated out.
+
+Where most cells lie far from their bounds (a species that is almost always there, or that a
+covariate almost separates), latent values and coefficients hold each other in place.
+"""
+
+import torch
+from torch import Tensor
+
+from torchfa.kernels.metropolis import newton_metropolis
+from torchfa.kernels.truncated import interval_terms, truncated_normal
+from torchfa.model import latent, statistics
+from torchfa.samplers import State, Update
+
+EVERY = 5
+_COLUMNS = 8
+
+
+def prioritise_columns(state: State) -> Update:
+    """In warm-up: favour the columns whose cells say least about their latent values."""
+    share = latent.information(state) / state.data.intervals.observed_share
+    return {"column_priority": -3 * share.mean(0).clamp(min=1e-3).log().repeat(state.chains, 1)}
+
+
+def redraw_columns(state: State, precision: Tensor, mask: Tensor | None) -> Update:
+    priority = state["column_priority"][0]
+    gumbel = -(-state.random.uniform(priority.shape).log()).log()
+    chosen = (priority + gumbel).topk(min(_COLUMNS, len(priority))).indices
+
+    def own(values: Tensor) -> Tensor:
+        return values.expand(state.chains, state.sizes["variable"], -1).index_select(1, chosen)
+
+    loadings, coefficients = own(state["loadings"]).double(), own(state["coefficients"])
+    design = statistics.design(state).expand(state.chains, -1, -1)
+    regressors = torch.cat([design, state["scores"].double()], 2)
+    weight = own(statistics.noise_weights(state).mT)
+    lower, upper = (own(bound.mT).double() * weight for bound in latent.bounds(state))
+    prior = (1 / state["coefficient_variance"][:, None]).expand_as(coefficients)
+    prior = torch.cat([prior, own(precision).expand_as(loadings)], 2)
+    free = torch.ones_like(prior, dtype=torch.bool)
+    if mask is not None:
+        free[..., design.shape[2] :] = own(mask)
+
+    def expand(point: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        mean, total = point * weight @ regressors.mT, state.data.shards.sum
+        log_mass, slope, curvature = interval_terms(lower - mean, upper - mean)
+        bent = (regressors.mT[:, None] * curvature[:, :, None]).flatten(1, 2) @ regressors
+        return (
+            total(log_mass.sum(2)) - (prior * point**2).sum(2) / 2,
+            total(slope @ regressors) * weight - prior * point,
+            total(bent).view(*point.shape, -1) * weight[..., None] ** 2 + torch.diag_embed(prior),
+        )
+
+    point, moved = newton_metropolis(
+        state.random, expand, torch.cat([coefficients, loadings], 2), free
+    )
+    mean = point * weight @ regressors.mT
+    fresh = (mean + truncated_normal(state.row_random, lower - mean, upper - mean)) / weight
+    values = fresh.to(state.dtype).where(moved[..., None], own(state["latent"].mT))
+    coefficients, loadings = point.split([design.shape[2], state.sizes["factor"]], 2)
+    return {
+        "coefficients": state["coefficients"].index_copy(1, chosen, coefficients),
+        "loadings": state["loadings"].mT.index_copy(2, chosen, loadings.mT.to(state.dtype)).mT,
+        "latent": state["latent"].index_copy(2, chosen, values.mT),
+    }
