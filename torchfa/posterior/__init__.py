@@ -5,11 +5,22 @@ from pathlib import Path
 import xarray as xr
 
 from torchfa.posterior.diagnostics import ConvergenceWarning
+from torchfa.posterior.gated import GatedPosterior
 from torchfa.posterior.posterior import Posterior
 from torchfa.posterior.scoring import Score, compare
+from torchfa.posterior.simplex import SimplexPosterior
 from torchfa.posterior.storage import read_tree
 
-__all__ = ["ConvergenceWarning", "Posterior", "Score", "compare", "from_tree", "load"]
+__all__ = [
+    "ConvergenceWarning",
+    "GatedPosterior",
+    "Posterior",
+    "Score",
+    "SimplexPosterior",
+    "compare",
+    "from_tree",
+    "load",
+]
 
 Posterior.families["gaussian"] = Posterior
 

@@ -45,7 +45,6 @@ class Prior(ABC):
     symmetry = "rotation"  # what alignment may do to a draw
     standardize: bool | None = True  # True: per column; False: one scale for all; None: no scale
     noise_rate: float | None = None  # None learns it
-    splits_rows = True  # whether every sum over rows goes through `model.statistics`
     row_arguments: tuple[
         str, ...
     ] = ()  # attributes with a value per row, which prediction takes too
@@ -89,6 +88,11 @@ class Prior(ABC):
         return []
 
     # The sampler
+
+    @property
+    def splits_rows(self) -> bool:
+        """Whether every sum over rows goes through `model.statistics`, so that rows can shard."""
+        return self.family == "gaussian"
 
     def encode(self, inputs: Inputs) -> Encoding:
         """Check the user's tables, before any sampling, and say how the sampler sees them."""
