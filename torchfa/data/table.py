@@ -1,5 +1,6 @@
 """Whatever the user passes as data, as a checked table of floats."""
 
+import sys
 from collections.abc import Iterable
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 import pandas as pd
 import torch
 from pandas.api import types
+from scipy import sparse
 
 _MOST_LISTED = 8
 
@@ -18,9 +20,21 @@ def listing(labels: Iterable[object]) -> str:
     return ", ".join(names[:_MOST_LISTED]) + more
 
 
+def has_labels(data: Any) -> bool:
+    """Whether `data` names its rows and columns, so that side tables are joined by label."""
+    return isinstance(data, pd.DataFrame) or _is_anndata(data)
+
+
 def as_frame(data: Any, name: str) -> pd.DataFrame:
-    if isinstance(data, torch.Tensor):
-        data = data.detach().cpu()
+    """A dense table. What a sparse matrix leaves out is zero, and a masked cell is missing."""
+    if _is_anndata(data):
+        if data.X is None:
+            raise ValueError(f"{name} is an AnnData without X. Put the layer to be fitted in X.")
+        data = (data.to_memory() if data.isbacked else data).to_df()
+    elif sparse.issparse(data):
+        data = data.toarray()
+    elif isinstance(data, torch.Tensor):
+        data = data.detach().cpu().to_dense()
         data = (data if data.dtype == torch.float32 or data.is_complex() else data.double()).numpy()
     if isinstance(data, str | bytes) or hasattr(data, "__fspath__"):
         raise TypeError(f"{name} must be a table, not a path: read it first, with pandas.read_csv.")
@@ -64,6 +78,11 @@ def refuse_columns(table: pd.DataFrame, bad: np.ndarray, fault: str, remedy: str
     if bad.any():
         noun = "columns" if bad.sum() > 1 else "column"
         raise ValueError(f"{fault} in {noun} {listing(table.columns[bad])}. {remedy}.")
+
+
+def _is_anndata(data: Any) -> bool:
+    anndata = sys.modules.get("anndata")  # optional, and imported by whoever holds one
+    return anndata is not None and isinstance(data, anndata.AnnData)
 
 
 def _is_real(dtype: Any) -> bool:
