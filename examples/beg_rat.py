@@ -12,7 +12,7 @@ import pandas as pd
 
 import torchfa
 from examples import beg_tools as tools
-from torchfa.priors.beg import BeG
+from torchfa.priors import BeG
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("folder", type=Path)

@@ -11,7 +11,7 @@ import pandas as pd
 
 import torchfa
 from examples import beg_tools as tools
-from torchfa.priors.beg import BeG
+from torchfa.priors import BeG
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--figure", type=Path, default="beg_simulation.png")

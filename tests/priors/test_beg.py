@@ -7,10 +7,9 @@ import pandas as pd
 import pytest
 
 import torchfa
-import torchfa.posterior.simplex
 from examples.beg_tools import rmse, simulate, unmixed, vca
 from tests.support import quick_fit
-from torchfa.priors.beg import BeG
+from torchfa.priors import BeG
 
 DATA, TRUTH = simulate(7, factors=3, rows=60, genes=100, decibels=25)
 

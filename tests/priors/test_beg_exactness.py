@@ -14,7 +14,7 @@ from torchfa.priors.beg import BeG, moves
 from torchfa.priors.beg.densities import log_face_masses
 from torchfa.priors.beg.pairs import Pair
 from torchfa.samplers import Step
-from torchfa.testing import check_capture, check_geweke, check_prior
+from torchfa.testing import check_capture, check_geweke, check_seeding
 
 # Noise comparable to the spread of the vertices, so that the chains move and errors show.
 WEAK = {"signature_sd": 1.0, "alpha": 0.5}
@@ -39,7 +39,7 @@ class Counting(BeG):
     def noise_prior(self, data):
         return 1, data.shared_variance
 
-    def sweep(self, data, relaxation=0.0, tune=False):
+    def sweep(self, data, tune=False, rounds=1):
         return self.counting_sweep(tune)
 
 
@@ -54,14 +54,16 @@ class Counting(BeG):
     ids=repr,
 )
 def test_every_check_passes(prior):
-    check_prior(prior, TABLE)
+    check_seeding(prior, TABLE)
+    check_geweke(prior, TABLE, sweeps=12)
+    check_capture(prior, TABLE)
 
 
 @pytest.mark.parametrize("signatures", [None, KNOWN], ids=["unknown", "one known"])
 def test_the_counting_sweep_is_exact(monkeypatch, signatures):
     monkeypatch.setattr(moves, "COST_OF_A_FACTOR", 0.5)
     prior = Counting(max_factors=3, signatures=signatures, known_sd=0.5, **WEAK)
-    check_geweke(prior, TABLE)
+    check_geweke(prior, TABLE, sweeps=15)
     check_capture(prior, TABLE)
 
 
@@ -71,10 +73,11 @@ def test_a_wrong_jump_is_caught(monkeypatch):
         check_geweke(Counting(max_factors=3, **WEAK), TABLE, sweeps=10)
 
 
-def test_a_missing_face_normaliser_is_caught(monkeypatch):
-    monkeypatch.setattr(Pair, "face_ratio", lambda pair, masses: 0.0)
+@pytest.mark.parametrize("term", ["face_ratio", "log_held"])
+def test_a_missing_term_of_the_density_is_caught(monkeypatch, term):
+    monkeypatch.setattr(Pair, term, lambda pair, argument: 0.0)
     with pytest.raises(AssertionError, match="Geweke"):
-        check_geweke(BeG(n_factors=3, **WEAK), TABLE, sweeps=10)
+        check_geweke(BeG(n_factors=3, **WEAK), TABLE, sweeps=4)
 
 
 def test_equation_15_as_printed_is_caught():

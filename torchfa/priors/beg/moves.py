@@ -11,7 +11,7 @@ from torch import Tensor
 
 from torchfa.priors.beg.densities import log_any_present
 from torchfa.priors.beg.mixtures import Mixtures, vertex_prior
-from torchfa.priors.beg.pairs import Pair, random_pairs
+from torchfa.priors.beg.pairs import Pair, choose, random_factors, take
 from torchfa.samplers import State, Update
 
 LARGEST_WEIGHT = 1 - 1e-13
@@ -20,7 +20,7 @@ _SPLIT_SCALES = 5
 _ACCEPTANCE = 0.3
 
 
-def slide(state: State[Mixtures], per_factor: int, tune: bool) -> Update:
+def slide(state: State[Mixtures], rounds: int, tune: bool) -> Update:
     """Stretch an edge by exp(step) at one end, then divide the pair's total afresh.
 
     That moves the facet opposite the fixed end. A facet that moves in leaves more rows lying on
@@ -32,16 +32,13 @@ def slide(state: State[Mixtures], per_factor: int, tune: bool) -> Update:
     scores, vertices, weights = state["scores"].mT, state["vertices"], state["weights"][..., None]
     rows, components = state.sizes["row"], state.sizes["component"]
 
-    moves = per_factor * state.sizes["factor"]
-    pairs = random_pairs(state, moves)
-    size = (moves, state.chains, 1, 1)
-    noise = random.normal((2, *size), torch.float64)
-    steps = state["slide_step"].view(-1, 1, 1) * noise[0].sign() * (0.7 * noise[1]).exp()
+    moves = _moves(state, rounds)
+    pairs, steps = random_factors(state, moves), _steps(state, "slide_step", moves)
     still = torch.zeros_like(steps)
     # Both act on a leading axis (current, proposed) and an axis (moving end, fixed end).
     stretches = _second_of_two(torch.cat([steps.expm1(), still], 2))
     reweights = _second_of_two(torch.cat([still, steps], 2)).exp()
-    thresholds = random.uniform(size, torch.float64).log() - (components + 1) * steps
+    thresholds = random.uniform(steps.shape, torch.float64).log() - (components + 1) * steps
     means, precisions = (each[pairs[..., 0]] for each in vertex_prior(state))
 
     outcomes = []
@@ -59,14 +56,55 @@ def slide(state: State[Mixtures], per_factor: int, tune: bool) -> Update:
         # A weight past one gives NaN, which is refused; so is a fixed end that is off.
         accepted = (log_density[1] - log_density[0] > threshold) & (own[0, :, 1:] > 0)
         scores = pair.redraw(state.row_random, cases.choose(accepted))
-        vertices = pair.with_ends(torch.where(accepted, ends[1], ends[0]))
+        vertices = pair.with_ends(choose(accepted, ends))
         weights = torch.where(accepted, every[1], weights)
         outcomes.append(accepted)
     values = {"scores": scores.mT, "vertices": vertices, "weights": weights[..., 0]}
-    if tune:
-        excess = torch.cat(outcomes, 1).double().mean((1, 2)) - _ACCEPTANCE
-        values["slide_step"] = (state["slide_step"] * (0.1 * excess).exp()).clamp(1e-6, 0.5)
-    return values
+    return values | (_tuned(state, "slide_step", outcomes) if tune else {})
+
+
+def pivot(state: State[Mixtures], rounds: int, tune: bool) -> Update:
+    """Stretch one edge of a vertex and shrink another, which tilts the opposite facet.
+
+    With little noise the outermost rows pin a facet against slides, but it can still rock on them.
+    The shrinking edge's proportions grow to match, at the cost of the pair on the other edge.
+    """
+    if state.sizes["factor"] < 3:
+        return {}
+    data, moves = state.data, _moves(state, rounds)
+    scores, vertices = state["scores"].mT, state["vertices"]
+    log_odds, ridge = state["weights"].logit()[..., None], data.alpha**-2
+    mean, precision = vertex_prior(state)
+
+    triples, steps = random_factors(state, moves, 3), _steps(state, "pivot_step", moves)
+    on_triple = torch.cat([steps, torch.zeros_like(steps), -steps], 2).expm1()
+    stretches = steps.new_zeros(moves, *state.shape("factor"), 1).scatter(2, triples, on_triple)
+    thresholds = state.random.uniform(steps.shape, torch.float64).log()
+    # What the third factor gains comes out of the first: only the pair's total matters.
+    transfers = torch.cat([-steps.expm1(), torch.zeros_like(steps), steps.expm1()], 2)
+
+    outcomes = []
+    for triple, step, stretch, transfer, threshold in zip(
+        triples, steps, _second_of_two(stretches), transfers, thresholds, strict=True
+    ):
+        first, second, third = take(scores, triple).split(1, 1)
+        movable = third * (first + second).sign()
+        moved = scores.scatter_add(1, triple.expand(-1, -1, scores.shape[-1]), transfer * movable)
+        both = torch.addcmul(vertices, stretch, vertices - take(vertices, triple[:, 1:2]))
+        pair = Pair(state, torch.stack([scores, moved]), both, triple[:, :2])
+        face_ratio = pair.face_ratio(data.log_face_mass)
+        cases = pair.cases(pair.ends, take(log_odds, triple[:, :2]), ridge, face_ratio)
+        log_density = pair.log_marginal(cases) + pair.log_held(ridge)
+        log_density -= precision[None] @ _squares(both - mean) / 2
+        log_jacobian = step * movable.sign().sum(-1, keepdim=True)
+        inside = (pair.total[1].sign() == pair.total[0].sign()).all(-1, keepdim=True)
+        accepted = (log_density[1] - log_density[0] + log_jacobian > threshold) & inside
+        pair.keep(accepted)
+        scores = pair.redraw(state.row_random, cases.choose(accepted))
+        vertices = choose(accepted, both)
+        outcomes.append(accepted)
+    values = {"scores": scores.mT, "vertices": vertices}
+    return values | (_tuned(state, "pivot_step", outcomes) if tune else {})
 
 
 def split_or_merge(state: State[Mixtures]) -> Update:
@@ -116,8 +154,8 @@ def split_or_merge(state: State[Mixtures]) -> Update:
     accepted = random.accept(log_odds.where(splitting, -log_odds)) & possible
 
     scores = pair.redraw(state.row_random, cases.choose(splitting)).mT
-    vertices = pair.with_ends(ends[1].where(splitting, ends[0]))
-    kept = weights[1].where(splitting, weights[0])[..., 0]
+    vertices = pair.with_ends(choose(splitting, ends))
+    kept = choose(splitting, weights)[..., 0]
     proposal = {
         "scores": scores,
         "vertices": vertices,
@@ -128,6 +166,22 @@ def split_or_merge(state: State[Mixtures]) -> Update:
         name: value.where(accepted if value.ndim == 3 else accepted[:, 0], state[name])
         for name, value in proposal.items()
     }
+
+
+def _moves(state: State, rounds: int) -> int:
+    """`rounds` for each factor, and no more than there are ordered pairs."""
+    return state.sizes["factor"] * min(rounds, state.sizes["factor"] - 1)
+
+
+def _steps(state: State, name: str, moves: int) -> Tensor:
+    """(move, chain, 1, 1), of either sign and log-normal size, so that none is wasted near zero."""
+    sign, size = state.random.normal((2, moves, state.chains, 1, 1), torch.float64)
+    return state[name].view(-1, 1, 1) * sign.sign() * (0.7 * size).exp()
+
+
+def _tuned(state: State, name: str, outcomes: list[Tensor]) -> dict[str, Tensor]:
+    excess = torch.cat(outcomes, 1).double().mean((1, 2)) - _ACCEPTANCE
+    return {name: (state[name] * (0.1 * excess).exp()).clamp(1e-6, 0.5)}
 
 
 def _second_of_two(values: Tensor) -> Tensor:

@@ -31,30 +31,39 @@ class Cases(NamedTuple):
     upper: Tensor
 
     def choose(self, accepted: Tensor) -> "Cases":
-        """From a leading axis (current, proposed), the one that each chain keeps."""
-        return Cases(*(torch.where(accepted, each[1], each[0]) for each in self))
+        return Cases(*(choose(accepted, each) for each in self))
 
 
 class Pair:
-    """The factors `index` (chain, 2, 1) of each chain, with all else held."""
+    """The factors `index` (chain, 2, 1) of each chain, with all else held.
+
+    `scores` and `vertices` may have a leading axis (current, proposed), until `keep` is called.
+    """
 
     def __init__(
         self, state: State[Mixtures], scores: Tensor, vertices: Tensor, index: Tensor
     ) -> None:
-        self._in_scores = index.expand(-1, -1, scores.shape[-1])
-        self._in_vertices = index.expand(-1, -1, vertices.shape[-1])
-        self._vertices = vertices
-        self._others = scores.scatter(1, self._in_scores, 0.0)
+        self._index, self._vertices = index, vertices
+        self._others = scores.scatter(-2, _spread(index, scores), 0.0)
         self._noise = state["noise_level"].view(-1, 1, 1)
-        self._unexplained = torch.baddbmm(state.data.values.mT, vertices.mT, self._others, alpha=-1)
-        self.ends = vertices.gather(1, self._in_vertices)
-        self.total = scores.gather(1, self._in_scores).sum(1, keepdim=True)
-        self._absent = self.total == 0
+        self._unexplained = state.data.values.mT - vertices.mT @ self._others
+        self.ends = take(vertices, index)
+        self.total = take(scores, index).sum(-2, keepdim=True)
+
+    def keep(self, accepted: Tensor) -> None:
+        self._others, self.total = (choose(accepted, x) for x in (self._others, self.total))
 
     def face_ratio(self, log_face_mass: Tensor) -> Tensor:
         """What the exchangeable prior's normaliser pays for holding both factors, not one."""
         ratios = log_face_mass[1:-1] - log_face_mass[2:]
-        return ratios[self._others.sign().sum(1, keepdim=True).long()]
+        return ratios[self._others.sign().sum(-2, keepdim=True).long()]
+
+    def log_held(self, ridge: float) -> Tensor:
+        """The terms of the joint density that `log_marginal` leaves out: the other factors'."""
+        residual, held = (
+            x.square().sum((-2, -1), keepdim=True) for x in (self._unexplained, self._others)
+        )
+        return (residual / self._noise + ridge * held) / -2
 
     def cases(
         self, ends: Tensor, log_odds: Tensor, ridge: Tensor | float, face_ratio: Tensor | float
@@ -82,7 +91,7 @@ class Pair:
 
     def log_marginal(self, cases: Cases) -> Tensor:
         """The joint density with every row's division integrated out: (..., chain, 1, 1)."""
-        return cases.log_total.masked_fill(self._absent, 0).sum(-1, keepdim=True)
+        return cases.log_total.masked_fill(self.total == 0, 0).sum(-1, keepdim=True)
 
     def redraw(self, random: RandomStream, cases: Cases) -> Tensor:
         """All the scores, with the pair's total divided afresh."""
@@ -93,14 +102,29 @@ class Pair:
         share.masked_fill_(pick < (cases.log_first_only - cases.log_total).exp_(), 1)
         share.masked_fill_(1 - pick < (cases.log_second_only - cases.log_total).exp_(), 0)
         first = share.mul_(self.total)
-        return self._others.scatter(1, self._in_scores, torch.cat([first, self.total - first], 1))
+        parts = torch.cat([first, self.total - first], 1)
+        return self._others.scatter(1, _spread(self._index, parts), parts)
 
     def with_ends(self, ends: Tensor) -> Tensor:
         """All the vertices, with the pair's replaced."""
-        return self._vertices.scatter(1, self._in_vertices, ends)
+        return self._vertices.scatter(1, _spread(self._index, ends), ends)
 
 
-def random_pairs(state: State, count: int) -> Tensor:
-    """(count, chain, 2, 1): ordered pairs, uniform among the factors that are on."""
+def random_factors(state: State, count: int, size: int = 2) -> Tensor:
+    """(count, chain, size, 1): ordered pairs or triples, uniform among the factors that are on."""
     keys = state.random.uniform((count, *state.shape("factor")), torch.float64)
-    return (keys + state["factor_on"]).topk(2).indices[..., None]
+    return (keys + state["factor_on"]).topk(size).indices[..., None]
+
+
+def take(values: Tensor, index: Tensor) -> Tensor:
+    """The factors `index` (chain, size, 1) of `values` (..., chain, factor, any)."""
+    return values.gather(-2, _spread(index, values))
+
+
+def choose(accepted: Tensor, both: Tensor) -> Tensor:
+    """From a leading axis (current, proposed), the one that each chain keeps."""
+    return torch.where(accepted, both[1], both[0])
+
+
+def _spread(index: Tensor, over: Tensor) -> Tensor:
+    return index.expand(*over.shape[:-2], -1, over.shape[-1])

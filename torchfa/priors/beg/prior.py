@@ -20,7 +20,8 @@ from torchfa.priors.registry import register_prior
 from torchfa.samplers import Quantity, Stage, State, Step, Update, Variable
 
 DEFAULT_CAPACITY = 9
-_SLIDES_PER_FACTOR = 3
+_ROUNDS = 3
+_AFFORDABLE_ROWS = 6000
 _JUMPS = 4
 
 
@@ -113,10 +114,12 @@ class BeG(Prior):
         ]
 
     def variables(self, data: Observations) -> list[Variable]:
+        step = 0.4 / data.sizes["row"] ** 0.5
         return [
             Variable("weights", ("factor",), 0.5, torch.float64),
             Variable("count_visits", ("count",), 0, torch.int32, stored=self.n_factors is None),
-            Variable("slide_step", (), 0.4 / data.sizes["row"] ** 0.5, torch.float64, stored=False),
+            Variable("slide_step", (), step, torch.float64, stored=False),
+            Variable("pivot_step", (), step, torch.float64, stored=False),
         ]
 
     def draw_prior(self, state: State) -> Update:
@@ -141,7 +144,7 @@ class BeG(Prior):
     # The sampler
 
     def stages(self, data: Observations, warmup: int) -> list[Stage]:
-        tuning = self.sweep(data, tune=True)
+        short, full = self.sweep(data, tune=True, rounds=1), self.sweep(data, tune=True)
         stages, begin = [], self.start
         if self.n_factors is None:
             third, counting = warmup // 3, self.counting_sweep(tune=True)
@@ -152,17 +155,22 @@ class BeG(Prior):
             warmup, begin = warmup - 2 * third, start_at_the_count
         return [
             *stages,
-            Stage("anneal", [*tuning, annealing(warmup // 2)], warmup // 2, begin),
-            Stage("settle", tuning, warmup - warmup // 2),
+            Stage("anneal", [*short, annealing(warmup // 2)], warmup // 2, begin),
+            Stage("settle", full, warmup - warmup // 2),
             Stage("sampling", self.sweep(data), 0, sampling=True),
         ]
 
     def start(self, state: State) -> Update:
         return start(state, state.data.capacity)
 
-    def sweep(self, data: Observations, relaxation: float = 0.0, tune: bool = False) -> list[Step]:
+    def sweep(
+        self, data: Observations, relaxation: float = 0.0, tune: bool = False, rounds: int = _ROUNDS
+    ) -> list[Step]:
+        """Up to `rounds` slides and pivots a factor; fewer where many rows make them dear."""
+        rounds = max(1, min(rounds, _AFFORDABLE_ROWS // data.sizes["row"]))
         return [
-            Step("slide", functools.partial(moves.slide, per_factor=_SLIDES_PER_FACTOR, tune=tune)),
+            Step("slide", functools.partial(moves.slide, rounds=rounds, tune=tune)),
+            Step("pivot", functools.partial(moves.pivot, rounds=rounds, tune=tune)),
             Step("vertices", conditionals.draw_vertices),
             Step("prior", self.conditional_update),
             Step("noise", lambda s: conditionals.draw_noise(s, *self.noise_prior(s.data))),
@@ -175,7 +183,7 @@ class BeG(Prior):
         the other directions set its level. So it is learned from the components alone.
         """
         return [
-            Step("slide", functools.partial(moves.slide, per_factor=1, tune=tune)),
+            Step("slide", functools.partial(moves.slide, rounds=1, tune=tune)),
             *[Step("split or merge", moves.split_or_merge)] * _JUMPS,
             Step("vertices", conditionals.draw_vertices),
             Step("prior", self.conditional_update),

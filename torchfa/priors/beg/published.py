@@ -14,7 +14,7 @@ from torchfa.priors.beg import conditionals
 from torchfa.priors.beg.densities import log_truncations, sequential_log_density
 from torchfa.priors.beg.encoding import MixtureEncoding
 from torchfa.priors.beg.mixtures import Mixtures
-from torchfa.priors.beg.pairs import Pair, random_pairs
+from torchfa.priors.beg.pairs import Pair, random_factors
 from torchfa.priors.beg.prior import DEFAULT_CAPACITY, BeG
 from torchfa.priors.beg.warmup import extreme_rows
 from torchfa.samplers import Stage, State, Step, Update, Variable
@@ -99,7 +99,7 @@ class PublishedBeG(BeG):
             return {}
         scores, log_odds = state["scores"].mT, state["row_weights"].logit(1e-15)[:, None]
         normaliser = log_truncations(scores.mT, self.alpha)
-        for index in random_pairs(state, factors):
+        for index in random_factors(state, factors):
             pair, last = Pair(state, scores, state["vertices"], index), index == factors - 1
             ridge = (~last).double() / self.alpha**2
             cases = pair.cases(pair.ends, log_odds.where(~last, _CERTAIN), ridge, 0.0)

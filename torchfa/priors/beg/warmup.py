@@ -5,7 +5,7 @@ from torch import Tensor
 
 from torchfa.kernels.random import RandomStream
 from torchfa.priors.beg.mixtures import Mixtures
-from torchfa.priors.beg.pairs import Pair, random_pairs
+from torchfa.priors.beg.pairs import Pair, random_factors
 from torchfa.samplers import State, Step, Update
 
 _HOTTEST_NOISE = 0.1  # relative to the variance of the first principal component
@@ -43,7 +43,7 @@ def start(state: State[Mixtures], factors: int) -> Update:
     state.update({"noise_level": state.full((), data.shared_variance)})
     scores = state.full(("factor", "row"), 1 / factors)
     even_odds = scores.new_zeros(state.chains, 2, 1)
-    for index in random_pairs(state, _STARTING_PASSES * factors) if factors > 1 else ():
+    for index in random_factors(state, _STARTING_PASSES * factors) if factors > 1 else ():
         pair = Pair(state, scores, vertices, index)
         scores = pair.redraw(state.row_random, pair.cases(pair.ends, even_odds, 1.0, 0.0))
     floor = state.full((), _HOTTEST_NOISE)
