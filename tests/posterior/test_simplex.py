@@ -78,7 +78,7 @@ def test_log_predictive_is_a_density_in_the_users_units(fit):
 @pytest.mark.parametrize("published", [False, True])
 def test_importance_sampling_agrees_with_averaging_over_the_prior(published):
     prior = BeG.published(3, alpha=0.5) if published else BeG(n_factors=3, alpha=0.5)
-    state = joint_draw(prior, chains=40_000)
+    state = joint_draw(prior, chains=40_000, draws=1)
     weights = torch.tensor([[0.5, 0.5, 1.0] if published else [0.3, 0.6, 0.8]]).double()
     if not published:
         state.update({"weights": weights.expand(state.chains, -1)})

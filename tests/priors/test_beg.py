@@ -1,5 +1,6 @@
 """BeG as a user meets it: what it recovers, and what it refuses."""
 
+import signal
 import warnings
 
 import numpy as np
@@ -89,6 +90,24 @@ def test_the_answer_does_not_depend_on_the_units_or_on_empty_columns():
     second = quick_fit(DATA.assign(unseen=0.0) * 2.0**40, BeG(n_factors=3))
     np.testing.assert_allclose(first.scores(), second.scores(), atol=1e-6)
     np.testing.assert_allclose(first.loadings(), second.loadings() / 2.0**40, atol=1e-6)
+
+
+def test_a_run_interrupted_after_the_count_resumes_to_the_same_draws(tmp_path):
+    def interrupt(state, sweep):
+        if sweep.stage.name == "settle":
+            signal.raise_signal(signal.SIGINT)
+
+    prior = BeG(max_factors=5)
+    with pytest.raises(KeyboardInterrupt):
+        quick_fit(DATA, prior, checkpoint=tmp_path, callbacks=[interrupt])
+    resumed = quick_fit(DATA, prior, checkpoint=tmp_path)
+    assert resumed.draws("vertices").equals(quick_fit(DATA, prior).draws("vertices"))
+
+
+def test_cross_validation_prefers_the_true_count():
+    short = {"folds": 2, "chains": 1, "warmup": 30, "draws": 20, "seed": 0, "progress": False}
+    two, three = (torchfa.cross_validate(DATA, BeG(count), **short) for count in (2, 3))
+    assert three.pointwise.sum() > two.pointwise.sum()
 
 
 def test_three_rows_are_enough():

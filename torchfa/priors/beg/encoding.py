@@ -127,7 +127,8 @@ class MixtureEncoding(Encoding):
             "leftover_variances": self.leftover_variances.tolist(),
         }
         basis = (("component", "variable"), self.basis, {"settings": json.dumps(settings)})
-        return {**super().constants(), "basis": basis}
+        means = (("slot", "component"), self.vertex_mean)
+        return {**super().constants(), "basis": basis, "prior_means": means}
 
 
 def mixture_table(inputs: Inputs) -> pd.DataFrame:

@@ -1,6 +1,7 @@
 """The data as BeG's sampler sees them: points in the span of the leading principal directions."""
 
 import dataclasses
+import math
 from dataclasses import dataclass
 from typing import Self
 
@@ -77,3 +78,12 @@ def vertex_prior(state: State[Mixtures]) -> tuple[Tensor, Tensor]:
 @derived("scores", "vertices")
 def residual_squares(state: State[Mixtures]) -> Tensor:
     return (state.data.values - state["scores"] @ state["vertices"]).square().sum((1, 2))
+
+
+def log_likelihood(state: State[Mixtures]) -> Tensor:
+    data, noise = state.data, state["noise_level"]
+    cells, outside = state.sizes["row"] * state.sizes["component"], data.leftover_variance
+    leftover = data.leftover_square / outside + data.leftover_cells * math.log(
+        2 * math.pi * outside
+    )
+    return -(residual_squares(state) / noise + cells * (2 * math.pi * noise).log() + leftover) / 2

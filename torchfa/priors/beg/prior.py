@@ -1,8 +1,6 @@
 """The Bernoulli-Gaussian simplex model, after Bazot, Dobigeon, Tourneret and Hero."""
 
-import dataclasses
 import functools
-import math
 from typing import Any
 
 import torch
@@ -11,10 +9,10 @@ from torch import Tensor
 from torchfa.data.encoding import Inputs
 from torchfa.model.observations import Observations
 from torchfa.priors.base import Prior, require_positive
-from torchfa.priors.beg import conditionals, moves
+from torchfa.priors.beg import conditionals, forward, moves
 from torchfa.priors.beg.densities import exchangeable_log_density
 from torchfa.priors.beg.encoding import MixtureEncoding, known_signatures, mixture_table
-from torchfa.priors.beg.mixtures import Mixtures, residual_squares, vertex_prior
+from torchfa.priors.beg.mixtures import Mixtures, log_likelihood, residual_squares, vertex_prior
 from torchfa.priors.beg.warmup import annealing, start, start_at_the_count, tally_count
 from torchfa.priors.registry import register_prior
 from torchfa.samplers import Quantity, Stage, State, Step, Update, Variable
@@ -199,7 +197,7 @@ class BeG(Prior):
         return [
             Quantity("n_factors", (), count),
             Quantity("scores", ("row", "factor"), lambda s: s["scores"].float(), thinnable=True),
-            Quantity("log_likelihood", (), _log_likelihood),
+            Quantity("log_likelihood", (), log_likelihood),
             Quantity("log_posterior", (), self._log_posterior),
         ]
 
@@ -238,33 +236,13 @@ class BeG(Prior):
         }
 
     def draw_prior_vertices(self, state: State) -> Tensor:
-        mean, precision = vertex_prior(state)
-        noise = state.random.normal(state.shape("factor", "component"), torch.float64)
-        return mean + noise * precision.rsqrt()[:, None]
+        return forward.draw_vertices(state)
 
     def draw_prior_scores(self, state: State) -> Tensor:
-        random, size = state.row_random, state.shape("row", "factor")
-        weights = state["weights"][:, None].expand(size)
-        # The first present factor comes first, so that no support is empty.
-        log_absent = (-weights).log1p()
-        first = random.categorical(weights.log() + log_absent.cumsum(-1) - log_absent)[..., None]
-        position = torch.arange(size[-1], device=state.device)
-        present = (position == first) | ((position > first) & random.bernoulli(weights.logit()))
-        scores, least = torch.zeros_like(weights), 1 / present.sum(-1)
-        while (waiting := scores.sum(-1) == 0).any():
-            flat = random.gamma(1, torch.ones_like(scores)) * present
-            flat /= flat.sum(-1, keepdim=True)
-            kept = waiting & random.accept((least - flat.square().sum(-1)) / (2 * self.alpha**2))
-            scores = flat.where(kept[..., None], scores)
-        return scores
+        return forward.draw_scores(state)
 
     def draw_data(self, state: State) -> Update:
-        mean = state["scores"] @ state["vertices"]
-        noise = state.row_random.normal(mean.shape, mean.dtype)
-        values = mean + noise * state["noise_level"].sqrt().view(-1, 1, 1)
-        state.data = dataclasses.replace(state.data, values=values)
-        state.forget_derived()
-        return {}
+        return forward.draw_data(state)
 
     def test_statistics(self, state: State) -> dict[str, Tensor]:
         scores, vertices = state["scores"], state["vertices"]
@@ -275,12 +253,3 @@ class BeG(Prior):
             "mixtures": scores @ vertices,
             "residuals": residual_squares(state) / state["noise_level"],
         }
-
-
-def _log_likelihood(state: State[Mixtures]) -> Tensor:
-    data, noise = state.data, state["noise_level"]
-    cells, outside = state.sizes["row"] * state.sizes["component"], data.leftover_variance
-    leftover = data.leftover_square / outside + data.leftover_cells * math.log(
-        2 * math.pi * outside
-    )
-    return -(residual_squares(state) / noise + cells * (2 * math.pi * noise).log() + leftover) / 2
