@@ -83,6 +83,7 @@ def test_other_forms_give_the_same_cells(read, content, options):
         (CLEAN.replace("bé", "a"), "more than one column is called 'a'"),
         (CLEAN.replace("bé", ""), "no name for column 3"),
         (CLEAN.split("\n", 1)[1], "--no-header"),
+        (",2.5,1\n3,4,5\n6,7,8\n", "--no-header"),
         (CLEAN[:-3], "line 4, which starts with 's3', has 3 cells"),
         (CLEAN.replace("1234.5", "1,234.5"), "line 2, .* has 5 cells"),
         (CLEAN.replace("NA", '"NA'), "line 3 .* never closed"),

@@ -24,7 +24,8 @@ def list_priors(options: argparse.Namespace) -> None:
     for path in options.files:
         _load_plug_in(path)
     for name, cls in sorted(registered_priors().items()):
-        say(f"{name}: {(cls.__doc__ or cls.__name__).strip().splitlines()[0]}")
+        opening = inspect.cleandoc(cls.__doc__ or cls.__name__).split("\n\n")[0]
+        say(f"{name}: {' '.join(opening.split())}")
         say(f"    {_usage(cls)}")
         if _has_published(cls):
             say(f"    --published {_usage(cls.published)}")  # type: ignore[attr-defined]

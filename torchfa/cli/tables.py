@@ -101,6 +101,7 @@ class Tables:
         if table.columns.empty:
             raise ValueError(f"{path} has no column left to use, beside its row names.")
         codes = [name for name in table.columns if str(name) in self._form.categorical]
+        self._present(table, self._options.categorical)
         kept = {*self._kept(table), *self._options.categorical}
         # Numbers that stand for groups are text by design, and no slip.
         numbered = [name for name in codes if _holds_only_codes(table[name])]
@@ -111,7 +112,6 @@ class Tables:
         return table.drop(columns=self._present(table, self._options.drop))
 
     def _kept(self, table: pd.DataFrame) -> set[str]:
-        self._present(table, self._options.categorical)
         return {str(name) for name in self._present(table, self._options.keep)}
 
     def _present(self, table: pd.DataFrame, words: list[str]) -> list:

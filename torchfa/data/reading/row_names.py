@@ -47,8 +47,8 @@ def with_row_names(
     name: object = form.index_column
     if name is None:
         name = _find(table, notation, form, partner)
-        if name:
-            note(f"row names are in column {name!r}.")
+        if name is not None:
+            note(f"row names are in {f'column {name!r}' if name else 'the unnamed first column'}.")
     elif name == "none":
         name = None
     elif (name := {str(each): each for each in table.columns}.get(str(name))) is None:

@@ -59,7 +59,9 @@ class Sheet:
         as_text |= list(map(could_be_ids, numbers.T))
         is_empty = np.isnan(numbers).all(0)
         used = np.flatnonzero(~is_empty | [bool(self._names and name) for name in names])
-        as_text[used[:1]] = True
+        if not len(used):
+            raise ValueError("every cell is missing.")
+        as_text[used[0]] = True
         if unnamed := [position + 1 for position in used[1:] if not names[position]]:
             raise ValueError(
                 f"the header, on line {self._above_body}, has no name for column "
@@ -87,9 +89,7 @@ class Sheet:
                 )
         elif len(names) < self._width:
             self._width = len(names)  # so that the first row that is longer gets the blame
-        numbers = Notation().numbers(name.replace(",", ".") for name in names if name)
-        is_data = (numbers != TEXT).mean() > 0.5 and not is_label_header(names[0])
-        if is_data and self._form.header is None:
+        if self._form.header is None and _reads_as_data(names):
             raise ValueError(
                 f"line {first.line} holds numbers where the column names should be. Add a header "
                 "row; or, for the data file, pass --no-header, or --header if these are the names."
@@ -103,6 +103,14 @@ class Sheet:
                 f"cells where the table has {self._width} columns. Correct it, or delete it."
             )
         return row.cells[: self._width]
+
+
+def _reads_as_data(names: list[str]) -> bool:
+    numbers = Notation().numbers(name.replace(",", ".") for name in names if name)
+    if (numbers == TEXT).mean() > 0.5:
+        return False
+    # An empty corner may be a missing cell; years and wavelengths come in order.
+    return not (is_label_header(names[0]) if names[0] else (np.diff(numbers) > 0).all())
 
 
 def _table_start(head: list[Row]) -> int:
