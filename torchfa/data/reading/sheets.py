@@ -107,10 +107,9 @@ class Sheet:
 
 def _reads_as_data(names: list[str]) -> bool:
     numbers = Notation().numbers(name.replace(",", ".") for name in names if name)
-    if (numbers == TEXT).mean() > 0.5:
-        return False
-    # An empty corner may be a missing cell; years and wavelengths come in order.
-    return not (is_label_header(names[0]) if names[0] else (np.diff(numbers) > 0).all())
+    if not names[0]:  # an empty corner may be a missing cell; years and wavelengths come in order
+        return not ((numbers == TEXT).any() or (np.diff(numbers) > 0).all())
+    return (numbers == TEXT).mean() <= 0.5 and not is_label_header(names[0])
 
 
 def _table_start(head: list[Row]) -> int:
