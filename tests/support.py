@@ -1,9 +1,24 @@
 """What several test files share."""
 
+import importlib
+from pathlib import Path
+
 import xarray as xr
 
 import torchfa
 from torchfa.testing.geweke import tiny_sampler
+
+BUILT_IN = [
+    name
+    for name, cls in torchfa.registered_priors().items()
+    if cls.__module__.startswith("torchfa.")
+]
+for plug_in in [
+    *sorted((Path(__file__).parents[1] / "priors").glob("*.py")),
+    Path("samplers/learned_shapes.py"),
+]:
+    importlib.import_module(f"{plug_in.parent.name}.{plug_in.stem}")
+PLUG_INS = [name for name in torchfa.registered_priors() if name not in BUILT_IN]
 
 
 def quick_fit(data, prior="cusp", **settings):

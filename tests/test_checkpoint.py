@@ -7,7 +7,7 @@ import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import torchfa
-from tests.support import assert_same_draws, quick_fit
+from tests.support import BUILT_IN, assert_same_draws, quick_fit
 from torchfa.samplers import checkpoint
 
 DATA = torchfa.simulate(40, 8, 2, seed=0).data + 10
@@ -47,7 +47,7 @@ def first_sweep_and_result(folder, data=DATA, **settings):
     return numbers[0], result
 
 
-@pytest.mark.parametrize("prior", torchfa.registered_priors())
+@pytest.mark.parametrize("prior", BUILT_IN)
 def test_a_run_broken_in_every_stage_ends_with_the_same_draws(prior, often, tmp_path, device):
     settings = {"prior": prior, "device": device}
     for sweep in (4, 9, 15, 22, 30, 37):

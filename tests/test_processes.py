@@ -12,7 +12,7 @@ import torch.distributed
 
 import torchfa
 from tests.model.test_latent_exactness import COLUMNS, problem
-from tests.support import assert_same_draws, quick_fit
+from tests.support import BUILT_IN, assert_same_draws, quick_fit
 from torchfa.samplers import checkpoint
 from torchfa.testing import check_geweke
 
@@ -52,7 +52,7 @@ def work(job, folder):
         )
     }
     fits |= {split: quick_fit(TRUTH.data, split=split, **SETTINGS) for split in ("rows", "chains")}
-    for prior in torchfa.registered_priors():
+    for prior in BUILT_IN:
         fits[prior] = quick_fit(TRUTH.data.fillna(0) + 10, prior, split="chains")
     for name in ("cusp", "mgp", "sis"):
         check_geweke(
@@ -77,7 +77,7 @@ def test_split_fits_are_exact_agree_with_one_process_and_survive_a_lost_one(tmp_
         assert len(np.unique(split.draws("noise_rate")[:, 0])) == 3
         np.testing.assert_allclose(split.correlation(), alone.correlation(), atol=0.04)
         np.testing.assert_allclose(split.scores(), alone.scores(), atol=0.2)
-    for prior in torchfa.registered_priors():
+    for prior in BUILT_IN:
         assert fits[prior].draws("loadings").sizes["chain"] == 2
 
 

@@ -3,6 +3,7 @@ import pytest
 import torch
 from scipy import special, stats
 
+from torchfa.kernels.gig import generalized_inverse_gaussian
 from torchfa.kernels.polya_gamma import polya_gamma, polya_gamma_on_device
 from torchfa.kernels.random import RandomStream
 from torchfa.kernels.truncated import log_normal_mass, relax_truncated_normal, truncated_normal
@@ -104,3 +105,14 @@ def test_polya_gamma_moments(random, sampler, tilt):
     variance = (2 * np.tanh(z / 2) - z * (1 - np.tanh(z / 2) ** 2)) / (4 * z**3)
     assert draws.mean().item() == pytest.approx(mean, abs=4 * (variance / DRAWS) ** 0.5)
     assert draws.var().item() == pytest.approx(variance, rel=0.08)
+
+
+@pytest.mark.parametrize(
+    ("power", "a", "b"),
+    [(0.5, 1, 1), (-0.5, 1, 1e-6), (0, 1e-3, 1e-3), (-400, 90, 1e3), (3, 2, 1e-12)],
+)
+def test_generalized_inverse_gaussian(random, power, a, b):
+    logs = generalized_inverse_gaussian(random, power, full(random, a), full(random, b)).log()
+    grid = np.linspace(-40, 15, 400_000)
+    weights = special.softmax(power * grid - (a * np.exp(grid) + b * np.exp(-grid)) / 2)
+    assert_follows(logs, lambda x: np.interp(x, grid, weights.cumsum()))

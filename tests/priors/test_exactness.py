@@ -4,13 +4,14 @@ import numpy as np
 import pytest
 import torch
 
+from tests.support import BUILT_IN, PLUG_INS
 from torchfa import Sampler, registered_priors
 from torchfa.model import births, linear_moves, noise
 from torchfa.priors import CUSP, MGP, SIS
 from torchfa.testing import check_geweke, check_prior
 
 
-@pytest.mark.parametrize("name", registered_priors())
+@pytest.mark.parametrize("name", [*BUILT_IN, *PLUG_INS])
 def test_every_registered_prior_passes_every_check(name):
     check_prior(name)
 
@@ -37,7 +38,7 @@ def test_sis_under_its_published_ceiling():
 
 
 @pytest.mark.cuda
-@pytest.mark.parametrize("name", registered_priors())
+@pytest.mark.parametrize("name", [*BUILT_IN, *PLUG_INS])
 def test_geweke_on_cuda(name):
     check_geweke(registered_priors()[name](), device="cuda")
 
@@ -84,4 +85,5 @@ def test_a_subclass_that_changes_the_prior_loses_its_parents_moves():
 
     with pytest.warns(UserWarning, match="runs without CUSP"):
         schedule = Sampler(torch.eye(5), Tighter()).schedule
-    assert not {"scale", "birth or death"} & {step.name for step in schedule[-1].steps}
+    inherited = {CUSP._scale, CUSP._birth_or_death}
+    assert not inherited & {getattr(step.update, "__func__", None) for step in schedule[-1].steps}

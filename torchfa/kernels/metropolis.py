@@ -1,4 +1,4 @@
-"""A Metropolis step for densities that are close to normal."""
+"""Metropolis steps, for conditionals that have no direct draw."""
 
 from collections.abc import Callable
 
@@ -37,3 +37,14 @@ def newton_metropolis(
     noise_back = ((step[..., None, :] @ root)[..., 0, :] + (1 - relaxation) * pull) / reach
     moved = random.accept(log_there - log_here + (noise**2 - noise_back**2).sum(-1) / 2)
     return torch.where(moved[..., None], current + step, current), moved
+
+
+def random_walk(
+    random: RandomStream,
+    log_density: Callable[[Tensor], Tensor],
+    current: Tensor,
+    step: float = 1.0,
+) -> Tensor:
+    """Update each entry of `current` on its own. `log_density` gives one value for each entry."""
+    proposal = current + step * random.normal(current.shape, current.dtype)
+    return proposal.where(random.accept(log_density(proposal) - log_density(current)), current)

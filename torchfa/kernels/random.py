@@ -64,8 +64,13 @@ class RandomStream:
         log_ratio = (shape - 1) * (proposal / current).log() - (rate + slope) * (proposal - current)
         return torch.where(plain <= cap, plain, proposal.where(self.accept(log_ratio), current))
 
+    def beta(self, a: Tensor, b: Tensor) -> Tensor:
+        """Beta with mean `a / (a + b)`. Next to 0 or 1 it rounds, which `beta_logit` does not."""
+        return self.beta_logit(a, b).sigmoid_()
+
     def beta_logit(self, a: Tensor, b: Tensor) -> Tensor:
         """The logit of a Beta(a, b) draw, which keeps its precision next to 0 and 1."""
+        a, b = torch.broadcast_tensors(a, b)
         return self._log_gamma(a) - self._log_gamma(b)
 
     def bernoulli(self, logit: Tensor) -> Tensor:

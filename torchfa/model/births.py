@@ -135,7 +135,7 @@ class Change(NamedTuple):
 def propose(state: State, active: Tensor, gate_logit: Tensor | None = None) -> Change:
     """Propose a birth in a free slot, or the death of an active column, weak ones above all.
 
-    With `gate_logit` (chain, factor, variable), a new column takes its zeros from their prior.
+    With `gate_logit` (chain, variable, factor), a new column takes its zeros from their prior.
     """
     whitened, weights = statistics.whitened_loadings(state), statistics.noise_weights(state)
     frailty = _log_frailty(diagonal(statistics.loading_gram(state))).where(active, -math.inf)
@@ -149,7 +149,7 @@ def propose(state: State, active: Tensor, gate_logit: Tensor | None = None) -> C
     old = slot[:, None].double() @ whitened
     new, support, on_support = proposal.draw(state, remainder), torch.ones_like(old), remainder
     if gate_logit is not None:
-        gates = state.random.bernoulli(slot[:, None].double() @ gate_logit)
+        gates = state.random.bernoulli(slot[:, None].double() @ gate_logit.mT)
         support = gates.where(birth[:, None, None], old != 0).double()
         proposal = proposal._replace(mean=proposal.mean * support)
         on_support = Remainder(remainder.others * support)

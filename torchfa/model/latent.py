@@ -7,6 +7,7 @@ from torchfa.kernels.linalg import relax
 from torchfa.kernels.truncated import relax_truncated_normal
 from torchfa.model import statistics
 from torchfa.model.cut_points import CUT_VARIANCE
+from torchfa.model.loadings import count_free
 from torchfa.model.observations import Observations
 from torchfa.samplers import State, Update, Variable
 
@@ -57,8 +58,7 @@ def scale_graded_columns(state: State, precision: Tensor, mask: Tensor | None) -
         state["loadings"],
         state["coefficients"],
     )
-    free = state.sizes["factor"] if mask is None else mask.sum(2)
-    count = free + state.full(["variable"], state.data.rows + state.sizes["covariate"])
+    count = count_free(state, mask, 2).double() + state.data.rows + state.sizes["covariate"]
     energy = statistics.residual_square_sums(state) + (loadings.square() * precision).sum(2)
     energy += (coefficients.square() / state["coefficient_variance"][:, None]).sum(2)
     scaled = {"loadings": loadings, "coefficients": coefficients}

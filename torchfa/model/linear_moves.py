@@ -9,9 +9,11 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from torchfa.kernels.gig import generalized_inverse_gaussian
 from torchfa.kernels.linalg import diagonal, identity_like, solve_lower
 from torchfa.kernels.random import RandomStream
 from torchfa.model import statistics
+from torchfa.model.loadings import count_free
 from torchfa.samplers import State, Update
 
 _ANGLES = (6.0, 40.0)  # the range of the spread of a proposed angle, times sqrt(p)
@@ -74,6 +76,14 @@ def rotate_by_metropolis(
     pair_gain = (shuffle @ gain[..., None])[:, : size // 2 * 2].view(*angle.shape, 2).sum(-1)
     accepted, basis = turn(angle * state.random.accept(pair_gain))
     return {"loadings": accepted, "scores": (basis.to(state.dtype) @ state["scores"].mT).mT}
+
+
+def scale_given_precision(state: State, precision: Tensor, mask: Tensor | None) -> Update:
+    """Trade each column's scale between its scores and its loadings."""
+    loadings = state["loadings"]
+    energies = diagonal(statistics.score_gram(state)), (loadings.square() * precision).sum(1)
+    power = (state.data.rows - count_free(state, mask)) / 2
+    return scale_columns(state, generalized_inverse_gaussian(state.random, power, *energies))
 
 
 def scale_columns(state: State, factor: Tensor) -> dict[str, Tensor]:

@@ -22,7 +22,7 @@ def scan_loadings(
     The scores are nearly orthogonal, so this mixes like a joint draw of each row, and it needs no
     Cholesky factor per row.
 
-    With `gate_logit` (chain, factor, variable), the prior log odds that an entry is not zero, each
+    With `gate_logit`, the prior log odds that an entry is not zero, each
     entry's gate is drawn first, with the entry integrated out.
     """
     dtype = state.dtype
@@ -36,7 +36,7 @@ def scan_loadings(
     strength: Tensor | float = relaxation
     if gate_logit is not None:
         # The gate opens if the square of what the other columns leave passes this barrier.
-        log_odds = gate_logit.to(dtype) + (gain * noise * precision.mT.to(dtype)).log_() / 2
+        log_odds = gate_logit.mT.to(dtype) + (gain * noise * precision.mT.to(dtype)).log_() / 2
         barrier = (state.random.uniform(loadings.shape).logit_() - log_odds) * (2 * noise / gain)
         barriers = barrier[:, :, None].unbind(1)
         strength = relaxation * (loadings != 0).to(dtype)
@@ -54,3 +54,11 @@ def scan_loadings(
         if barriers is not None:
             column.mul_(unexplained.square_().gt_(barriers[h]))
     return {"loadings": loadings.mT}
+
+
+def count_free(state: State, mask: Tensor | None, axis: int = 1) -> Tensor:
+    """How many loadings are free in each column, or with `axis=2` in each row."""
+    size = state["loadings"].shape
+    if mask is None:
+        mask = torch.ones((1, 1, 1), dtype=torch.bool, device=state.device)
+    return (mask.sum(axis) * (size[axis] // mask.shape[axis])).expand(size[0], size[3 - axis])

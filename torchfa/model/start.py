@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from torchfa.kernels.varimax import varimax
 from torchfa.model import rank, statistics
 from torchfa.model.noise import where_learned
 from torchfa.samplers import State
@@ -37,10 +38,11 @@ def start_regression(state: State) -> Tensor:
     return values - statistics.design(state).to(values.dtype) @ coefficients.to(values.dtype)
 
 
-def spectral_start(state: State, fixed: int | None, limit: int) -> int:
+def spectral_start(state: State, fixed: int | None, limit: int, sparse: bool = False) -> int:
     """Set the capacity, the loadings and the noise. Returns the number of components taken.
 
     `fixed` is a capacity that the user chose; otherwise there are spare columns, up to `limit`.
+    A `sparse` start is turned by varimax.
     """
     values, shards = start_regression(state), state.data.shards
     if shards.count > 1:
@@ -63,6 +65,9 @@ def spectral_start(state: State, fixed: int | None, limit: int) -> int:
     strengths = (eigenvalues[:capacity] - 1).clamp(min=_LEAST_NOISE_SHARE)
     strengths[count:].clamp_(max=(state.sizes["variable"] / state.data.rows) ** 0.5 / 2)
     taken = axes[:, :capacity] * strengths.sqrt()
+    if sparse:
+        clear = taken[:, :count]
+        clear.copy_(clear @ torch.from_numpy(varimax(clear.cpu().numpy())).to(state.device))
     noise = (1 - taken.square().sum(1)).clamp(min=_LEAST_NOISE_SHARE) * variance
     # Columns that are exactly zero would send a continuous prior's precision to infinity.
     loadings = _SPARE_SIZE * state.random.normal(state.shape("factor", "variable")).mT

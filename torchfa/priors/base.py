@@ -2,9 +2,7 @@
 
 import functools
 import inspect
-import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from numbers import Integral
 
 import torch
@@ -22,16 +20,16 @@ from torchfa.model import (
     regression,
     statistics,
 )
-from torchfa.model.cut_points import draw_cut_points
-from torchfa.model.linear_moves import rotate_and_shear
+from torchfa.model.linear_moves import rotate_and_shear, scale_given_precision
 from torchfa.model.loadings import scan_loadings
+from torchfa.model.observation_steps import observation_steps
 from torchfa.model.observations import Observations
 from torchfa.model.scores import draw_scores
 from torchfa.model.start import spectral_start
+from torchfa.priors import guards
 from torchfa.samplers import Quantity, Stage, State, Step, Update, Variable
 
 ADAPT_EVERY = 10
-_DEFINE_THE_PRIOR = ("conditional_update", "draw_prior", "loading_precision", "loading_mask")
 
 
 class Prior(ABC):
@@ -45,9 +43,7 @@ class Prior(ABC):
     symmetry = "rotation"  # what alignment may do to a draw
     standardize: bool | None = True  # True: per column; False: one scale for all; None: no scale
     noise_rate: float | None = None  # None learns it
-    row_arguments: tuple[
-        str, ...
-    ] = ()  # attributes with a value per row, which prediction takes too
+    row_arguments: tuple[str, ...] = ()  # attributes with a value per row; prediction takes them
     default_warmup = 500
     relaxation = -0.9
 
@@ -77,6 +73,14 @@ class Prior(ABC):
 
     def loading_mask(self, state: State) -> Tensor | None:
         """False where a loading is exactly zero: (chain, variable or 1, factor)."""
+        return None
+
+    def gate_logit(self, state: State) -> Tensor | None:
+        """For a spike at zero: the log odds of a non-zero loading, shaped like the precision."""
+        return None
+
+    def log_prob(self, state: State) -> Tensor | None:
+        """Optional, for `check_prior`: the log prior density of the own variables, (chain,)."""
         return None
 
     def scale_moves(self) -> list[Step]:
@@ -132,10 +136,9 @@ class Prior(ABC):
                 Step("prioritise", collapsed_columns.prioritise_columns, ADAPT_EVERY, True)
             )
         growing = [*adapt, *self.growth_steps()]
+        searching = [*self.search_steps(), *growing, *self.sweep(data)]
         return [
-            Stage(
-                "search", [*self.search_steps(), *growing, *self.sweep(data)], search, self.start
-            ),
+            Stage("search", searching, search, self.start),
             Stage("grow", [*growing, *exact], grow),
             Stage("settle", [*adapt, *exact], settle),
             Stage("burn in", [precision, *exact], warmup - search - grow - settle),
@@ -144,69 +147,45 @@ class Prior(ABC):
 
     def sweep(self, data: Observations, relaxation: float = 0.0) -> list[Step]:
         """The exact steps of one sweep. A negative `relaxation` over-relaxes the Gaussian draws."""
-        return [
+        scale = Step(
+            "scale", lambda state: scale_given_precision(state, *self.loading_prior(state))
+        )
+        steps = [
             *self.basis_moves(relaxation),
-            *self._if_still_valid("scale_moves"),
+            *(guards.if_still_valid(self, "scale_moves") or [scale]),
             *([Step("shift", regression.shift_scores)] if "covariate" in data.designs else []),
             Step("loadings", functools.partial(self.draw_loadings, relaxation=relaxation)),
             *self.observation_steps(data, relaxation),
             Step("prior", self.conditional_update),
-            *self._if_still_valid("rank_moves", data),
+            *guards.if_still_valid(self, "rank_moves", data),
             Step("scores", functools.partial(draw_scores, relaxation=relaxation)),
         ]
+        gaussian = type(self).draw_loadings is Prior.draw_loadings
+        return steps if gaussian else guards.without_gaussian_moves(self, steps)
+
+    def loading_prior(self, state: State) -> tuple[Tensor, Tensor | None]:
+        """The precision of the loadings, and which of them are now free."""
+        return self.loading_precision(state), self.free_loadings(state)
+
+    def free_loadings(self, state: State) -> Tensor | None:
+        gated = type(self).gate_logit is not Prior.gate_logit
+        return state["loadings"] != 0 if gated else self.loading_mask(state)
 
     def draw_loadings(self, state: State, relaxation: float) -> Update:
-        return scan_loadings(
-            state, self.loading_precision(state), self.loading_mask(state), relaxation
-        )
+        precision, mask = self.loading_precision(state), self.loading_mask(state)
+        return scan_loadings(state, precision, mask, relaxation, self.gate_logit(state))
 
     def observation_steps(self, data: Observations, relaxation: float) -> list[Step]:
-        """The steps for the coefficients, the noise and the latent values, as the data need."""
-
-        def given_prior(
-            update: Callable[[State, Tensor, Tensor | None], Update],
-        ) -> Callable[[State], Update]:
-            return lambda state: update(
-                state, self.loading_precision(state), self.loading_mask(state)
-            )
-
-        steps, cells = [], data.intervals
-        if "covariate" in data.designs:
-            steps.append(
-                Step(
-                    "coefficients",
-                    functools.partial(regression.draw_coefficients, relaxation=relaxation),
-                )
-            )
-        if cells is None or not cells.all_graded:
-            steps.append(Step("noise", noise.draw_noise))
-            if self.noise_rate is None:
-                steps.append(Step("noise rate", noise.draw_noise_rate))
-        if cells is not None:
-            if cells.any_graded and not cells.shifted:
-                steps.append(Step("scale graded columns", given_prior(latent.scale_graded_columns)))
-            if cells.any_bounded:
-                steps.append(
-                    Step(
-                        "collapsed columns",
-                        given_prior(collapsed_columns.redraw_columns),
-                        collapsed_columns.EVERY,
-                    )
-                )
-            if cells.any_ordinal:
-                steps.append(Step("cut points", draw_cut_points))
-            steps.append(
-                Step("latent values", functools.partial(latent.draw_latent, relaxation=relaxation))
-            )
-        return steps
+        return observation_steps(data, self.loading_prior, self.noise_rate is None, relaxation)
 
     def basis_moves(self, relaxation: float) -> list[Step]:
         def move(state: State) -> Update:
-            mask = self.loading_mask(state)
+            precision, mask = self.loading_prior(state)
             if mask is not None and mask.shape[1] > 1:
                 return {}  # mixing the columns would fill in their zeros
-            active = None if mask is None else mask[:, 0]
-            return rotate_and_shear(state, self.loading_precision(state), active, relaxation)
+            return rotate_and_shear(
+                state, precision, None if mask is None else mask[:, 0], relaxation
+            )
 
         return [Step("rotate and shear", move)]
 
@@ -218,10 +197,10 @@ class Prior(ABC):
 
     def identified(self, state: State) -> list[Quantity]:
         """What convergence is judged on: quantities that no symmetry of the model changes."""
-        coefficients = (
-            [Quantity.of(state.variables["coefficients"])] if "coefficients" in state else []
-        )
-        return [identified.covariance_entries(state), *coefficients]
+        watched = [identified.covariance_entries(state)]
+        if "coefficients" in state:
+            watched.append(Quantity.of(state.variables["coefficients"]))
+        return watched
 
     def picture(self, state: State) -> Tensor:
         """The (variable, factor) loadings of the first chain, for TensorBoard."""
@@ -233,8 +212,12 @@ class Prior(ABC):
         return min(self.max_factors or state.sizes["variable"], state.sizes["variable"])
 
     def start(self, state: State) -> Update:
-        components = spectral_start(state, self.n_factors, self.capacity_limit(state))
+        components = spectral_start(
+            state, self.n_factors, self.capacity_limit(state), self.symmetry != "rotation"
+        )
         self.start_own_variables(state, components)
+        for method in ("loading_precision", "loading_mask", "gate_logit"):
+            guards.require_loading_shape(state, method, getattr(self, method)(state))
         return draw_scores(state)
 
     def start_own_variables(self, state: State, components: int) -> None:
@@ -254,16 +237,17 @@ class Prior(ABC):
     def resize(self, state: State) -> Update:
         """Keep a few columns more than any chain has clear factors."""
         wanted = int(rank.clear_count(state).now(state).max()) + rank.SPARE_COLUMNS
-        size = max(min(wanted, self.capacity_limit(state)), state.sizes["factor"])
-        return rank.resize(state, size)
+        if (size := min(wanted, self.capacity_limit(state))) <= state.sizes["factor"]:
+            return {}
+        state.update(rank.resize(state, size))
+        return self.draw_loadings(state, 0.0)
 
     def _forced_birth(self, state: State) -> Update:
         """Where the data still hold a direction above the noise, give it the weakest column."""
         column, found = births.strongest_direction(state)
         weakest = statistics.whitened_loadings(state).square().sum(2).argmin(1, keepdim=True)
-        born = found[:, None] & (
-            torch.arange(state.sizes["factor"], device=state.device) == weakest
-        )
+        slots = torch.arange(state.sizes["factor"], device=state.device)
+        born = found[:, None] & (slots == weakest)
         loadings = column.where(born[..., None], state["loadings"].mT).mT
         return self._restart(state, {"loadings": loadings})
 
@@ -279,6 +263,9 @@ class Prior(ABC):
     def draw_parameters(self, state: State) -> Update:
         state.update(self.draw_prior(state))
         precision, mask = self.loading_precision(state), self.loading_mask(state)
+        if (gate_logit := self.gate_logit(state)) is not None:
+            gates = state.random.bernoulli(gate_logit.expand_as(state["loadings"]))
+            mask = gates if mask is None else gates & mask
         return forward.draw_parameters(state, precision, mask, self.noise_rate)
 
     def draw_data(self, state: State) -> Update:
@@ -294,23 +281,6 @@ class Prior(ABC):
             "products of scores": scores.mT @ scores,
             "residuals": residuals / state["noise_variance"].sqrt()[:, None],
         }
-
-    def _if_still_valid(self, moves: str, *arguments: object) -> list[Step]:
-        """The steps of the method `moves`, unless a subclass has changed the prior under them."""
-        steps = getattr(self, moves)(*arguments)
-        classes = type(self).__mro__
-        owner = next(cls for cls in classes if moves in vars(cls))
-        subclasses = classes[: classes.index(owner)]
-        changed = [name for cls in subclasses for name in _DEFINE_THE_PRIOR if name in vars(cls)]
-        if steps and changed:
-            warnings.warn(
-                f"{type(self).__name__} overrides {changed[0]}, so it runs without "
-                f"{owner.__name__}.{moves}, which assumes {owner.__name__}'s own prior. If those "
-                f"steps still hold, write `{moves} = {owner.__name__}.{moves}` in the class.",
-                stacklevel=2,
-            )
-            return []
-        return steps
 
     def __repr__(self) -> str:
         """The constructor call, with the numbers that differ from its defaults."""

@@ -8,6 +8,7 @@ from torch import Tensor
 from torchfa.kernels.linalg import diagonal
 from torchfa.model import births, rank, statistics
 from torchfa.model.linear_moves import scale_columns
+from torchfa.model.loadings import count_free
 from torchfa.model.noise import where_learned
 from torchfa.model.observations import Observations
 from torchfa.priors.base import ADAPT_EVERY, Prior, detectable_variance, require_positive
@@ -75,12 +76,8 @@ class CUSP(Prior):
     def loading_mask(self, state: State) -> Tensor:
         return state["column_active"][:, None]
 
-    def gate_logit(self, state: State) -> Tensor | None:
-        """For sparse subclasses: the log odds (chain, factor, variable) of a non-zero loading."""
-        return None
-
     def conditional_update(self, state: State) -> Update:
-        free = self.loading_mask(state).expand_as(state["loadings"]).sum(1)
+        free = count_free(state, self.free_loadings(state))
         variance = state.random.inverse_gamma(*self._slab_given(state, state["loadings"], free))
         return {"column_variance": variance}
 

@@ -68,7 +68,7 @@ class MGP(Prior):
         half = self.degrees / 2
         local = state.random.gamma(half, state.full(["factor", "variable"], half)).mT
         rates = self._draw_rates(state, 0.0, 0.0)
-        shrinkage = state.random.gamma(self._shapes(state), rates)
+        shrinkage = state.random.gamma(self.shapes(state), rates)
         return {"local_precision": local, "shrinkage": shrinkage, "shrinkage_rate": rates}
 
     def loading_precision(self, state: State) -> Tensor:
@@ -79,7 +79,7 @@ class MGP(Prior):
         local = self._draw_local(state, energy)
         column_energy = energy.mul_(local).sum(1).double()
         shrinkage, _ = self._scale_precisions(state, state.sizes["variable"], column_energy)
-        rates = self._draw_rates(state, self._shapes(state), shrinkage)
+        rates = self._draw_rates(state, self.shapes(state), shrinkage)
         return {"local_precision": local, "shrinkage": shrinkage, "shrinkage_rate": rates}
 
     def scale_moves(self) -> list[Step]:
@@ -101,7 +101,7 @@ class MGP(Prior):
         log_precision, order = state["shrinkage"].log().cumsum(1).sort(1)
         state.reindex("factor", order)
         shrinkage = torch.nn.functional.pad(log_precision, (1, 0)).diff().exp()
-        rates = self._draw_rates(state, self._shapes(state), shrinkage)
+        rates = self._draw_rates(state, self.shapes(state), shrinkage)
         return {"shrinkage": shrinkage, "shrinkage_rate": rates}
 
     def _draw_local(self, state: State, energy: Tensor) -> Tensor:
@@ -133,7 +133,7 @@ class MGP(Prior):
         Returns the new shrinkage and u.
         """
         following = functools.partial(torch.nn.functional.pad, pad=(-1, 1))
-        shapes, rates = self._shapes(state), state["shrinkage_rate"]
+        shapes, rates = self.shapes(state), state["shrinkage_rate"]
         shapes = shapes - following(shapes) + count / 2
         shrinkage, total = state["shrinkage"].clone(), torch.ones_like(energy)
         # A proposal needs a positive shape, which a very small count may not give.
@@ -149,7 +149,8 @@ class MGP(Prior):
             total *= scale
         return shrinkage, total
 
-    def _shapes(self, state: State) -> Tensor:
+    def shapes(self, state: State) -> Tensor:
+        """The gamma shape of each shrinkage term, (chain, factor)."""
         return _first_and_later(state, self.first_shape, self.later_shape)
 
     def _draw_rates(

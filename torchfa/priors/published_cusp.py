@@ -45,9 +45,14 @@ class PublishedCUSP(Prior):
             Variable("column_variance", ("factor",), self.spike, torch.float64),
         ]
 
+    def stick_shapes(self, state: State) -> tuple[Tensor, Tensor]:
+        """The two parameters of each stick's beta prior, (chain, factor)."""
+        ones = state.full(["factor"], 1.0, torch.float64)
+        return ones, self.alpha * ones
+
     def draw_prior(self, state: State) -> Update:
         nothing = state.full(["factor"], 0.0, torch.float64)
-        sticks = state.random.beta_logit(1 + nothing, self.alpha + nothing)
+        sticks = state.random.beta_logit(*self.stick_shapes(state))
         _, active = _draw_labels(state, sticks, nothing)
         variance = state.random.inverse_gamma(self.slab_shape, self.slab_scale + nothing)
         return self._values(sticks, active, variance)
@@ -65,7 +70,8 @@ class PublishedCUSP(Prior):
         counts, active = _draw_labels(state, state["stick_logit"], log_slab - log_spike)
         later = state.sizes["factor"] - counts.cumsum(1)
         counts[:, -1].zero_()  # the last label takes what is left, so its stick plays no part
-        sticks = state.random.beta_logit(1 + counts, self.alpha + later)
+        first, second = self.stick_shapes(state)
+        sticks = state.random.beta_logit(first + counts, second + later)
         return self._values(sticks, active, state.random.inverse_gamma(shape, scale))
 
     def quantities(self, state: State) -> list[Quantity]:
@@ -105,7 +111,7 @@ class PublishedCUSP(Prior):
         return {"stick_logit": sticks, "column_active": active, "column_variance": variance}
 
     def __repr__(self) -> str:
-        return super().__repr__().replace("PublishedCUSP", "CUSP.published")
+        return super().__repr__().replace("PublishedCUSP(", "CUSP.published(")
 
 
 def _draw_labels(state: State, stick_logit: Tensor, evidence: Tensor) -> tuple[Tensor, Tensor]:

@@ -1,6 +1,8 @@
 """Priors by name."""
 
+import warnings
 from collections.abc import Callable
+from importlib.metadata import entry_points
 from typing import TypeVar
 
 from torchfa.priors.base import Prior
@@ -29,11 +31,18 @@ def register_prior(name: str) -> Callable[[PriorClass], PriorClass]:
 
 
 def registered_priors() -> dict[str, type[Prior]]:
+    """All priors by name, with those of the `torchfa.priors` entry points of installed packages."""
+    for entry in entry_points(group="torchfa.priors"):
+        if entry.name.lower() not in _registered:
+            try:
+                register_prior(entry.name)(entry.load())
+            except Exception as error:  # one broken package must not take the other priors with it
+                warnings.warn(f"The prior {entry.value!r} failed to load: {error!r}", stacklevel=2)
     return dict(_registered)
 
 
 def prior_class(name: str) -> type[Prior]:
-    if name.lower() not in _registered:
+    if name.lower() not in _registered and name.lower() not in registered_priors():
         raise ValueError(f"Unknown prior {name!r}. Choose from: {', '.join(sorted(_registered))}.")
     return _registered[name.lower()]
 

@@ -12,9 +12,8 @@ from torch.nn.functional import logsigmoid
 from torchfa.data.design import Design, join
 from torchfa.data.encoding import Encoding, Inputs
 from torchfa.kernels.varimax import varimax
-from torchfa.model import forward, rank
+from torchfa.model import rank
 from torchfa.model.gates import draw_gate_effects
-from torchfa.model.loadings import scan_loadings
 from torchfa.model.observations import Observations
 from torchfa.model.sparse_rotation import rotate_sparse
 from torchfa.priors.cusp import CUSP
@@ -52,9 +51,10 @@ class SIS(CUSP):
         sparse_ceiling: bool = False,
         count_active: bool = False,
     ) -> None:
-        shared = {"alpha": alpha, "slab_shape": slab_shape, "slab_scale": slab_scale}
-        super().__init__(n_factors, max_factors, noise_rate=noise_rate, **shared)  # type: ignore[arg-type]
-        self._dense = CUSP(n_factors, max_factors, noise_rate=noise_rate, **shared)  # type: ignore[arg-type]
+        shared: dict[str, Any] = {"alpha": alpha, "noise_rate": noise_rate}
+        shared |= {"slab_shape": slab_shape, "slab_scale": slab_scale}
+        super().__init__(n_factors, max_factors, **shared)
+        self._dense = CUSP(n_factors, max_factors, **shared)
         self.meta, self.sparse_ceiling, self.count_active = meta, sparse_ceiling, count_active
 
     @classmethod
@@ -88,25 +88,15 @@ class SIS(CUSP):
         effects = state.random.normal(state["trait_effects"].shape, torch.float64)
         return {**super().draw_prior(state), "trait_effects": effects}
 
-    def loading_mask(self, state: State) -> Tensor:
-        return state["loadings"] != 0
-
     def gate_logit(self, state: State) -> Tensor:
-        logit, ceiling = (
-            state["trait_effects"].mT @ state.data.designs["trait"].mT,
-            self._ceiling(state),
-        )
+        logit, ceiling = state.data.designs["trait"] @ state["trait_effects"], self._ceiling(state)
         if ceiling == 1:
             return logit
         return math.log(ceiling) + logsigmoid(logit) - (-ceiling * logit.sigmoid()).log1p()
 
-    def draw_loadings(self, state: State, relaxation: float) -> Update:
-        precision, active = self.loading_precision(state), state["column_active"][:, None]
-        return scan_loadings(state, precision, active, relaxation, self.gate_logit(state))
-
     def conditional_update(self, state: State) -> Update:
         traits, effects = state.data.designs["trait"], state["trait_effects"].mT
-        is_open = self.loading_mask(state).mT
+        is_open = state["loadings"].mT != 0
         if (ceiling := self._ceiling(state)) < 1:
             # The logistic gate may have been open where only the ceiling made the zero.
             is_open = is_open | state.random.bernoulli(effects @ traits.mT + math.log1p(-ceiling))
@@ -121,7 +111,7 @@ class SIS(CUSP):
 
     def quantities(self, state: State) -> list[Quantity]:
         def used_columns(state: State) -> Tensor:
-            return self.loading_mask(state).any(1).sum(1)
+            return (state["loadings"] != 0).any(1).sum(1)
 
         count = [Quantity("n_factors", (), used_columns)] if self.count_active else []
         return [*super().quantities(state), *count]
@@ -134,17 +124,12 @@ class SIS(CUSP):
         Schedule(stages[2:3]).replace("collapsed rotation", Step("collapsed rotation", all_pairs))
         return stages
 
-    def draw_parameters(self, state: State) -> Update:
-        state.update(self.draw_prior(state))
-        mask = state.random.bernoulli(self.gate_logit(state)).mT & state["column_active"][:, None]
-        return forward.draw_parameters(state, self.loading_precision(state), mask, self.noise_rate)
-
     def _ceiling(self, state: State) -> float:
         variables = state.sizes["variable"]
         return min(1, 2 * math.e * math.log(variables) / variables) if self.sparse_ceiling else 1
 
     def _rotate(self, state: State, pairs: int = 1) -> Update:
-        columns = (state["column_active"], state["column_variance"], self.gate_logit(state))
+        columns = (state["column_active"], state["column_variance"], self.gate_logit(state).mT)
         return rotate_sparse(state, *columns, pairs)
 
 

@@ -9,8 +9,9 @@ from torch import Tensor
 from torchfa.priors import Prior
 from torchfa.priors.registry import resolve_prior
 from torchfa.sampler import Sampler
-from torchfa.samplers import Gibbs, State
+from torchfa.samplers import Gibbs, NonFiniteError, State
 from torchfa.samplers.graph import HostWaits
+from torchfa.testing.densities import check_log_prob
 from torchfa.testing.geweke import check_geweke, tiny_sampler
 
 
@@ -20,9 +21,35 @@ def check_prior(prior: str | Prior, data: Any = None, **settings: Any) -> None:
     `data` is a tiny table, for priors that need a certain shape. `settings` go to `Sampler`.
     """
     prior = resolve_prior(prior)
+    check_contract(prior, data, **settings)
     check_seeding(prior, data, **settings)
+    check_log_prob(prior, data, **settings)
     check_geweke(prior, data, **settings)
     check_capture(prior, data, **settings)
+
+
+def check_contract(prior: Prior, data: Any = None, **settings: Any) -> None:
+    """Each step returns known names with the right shapes and kinds, and writes into nothing."""
+    try:
+        sampler = _short_sampler(prior, data, settings)
+        state = sampler.state
+        Gibbs(state, sampler.schedule).run()
+    except (KeyError, ValueError, TypeError, NonFiniteError) as error:
+        raise AssertionError(error.args[0]) from error
+    for step in sampler.schedule[-1].steps:
+        before = {name: (state[name], state[name].clone()) for name in state.variables}
+        with torch.inference_mode():
+            values = step.update(state)
+        for name, (tensor, copy) in before.items():
+            if not tensor.equal(copy):
+                raise AssertionError(
+                    f"The step {step.name!r} writes into state[{name!r}]. Return a new tensor."
+                )
+            if name in values and values[name].is_floating_point() > tensor.is_floating_point():
+                raise AssertionError(
+                    f"The step {step.name!r} returns floats for {name!r}, which is {tensor.dtype}."
+                )
+        state.update(values)
 
 
 def check_seeding(prior: Prior, data: Any = None, **settings: Any) -> None:

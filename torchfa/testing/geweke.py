@@ -12,7 +12,7 @@ from torchfa.priors import Prior
 from torchfa.sampler import Sampler
 from torchfa.samplers import Gibbs, Schedule, Stage, State, Step
 
-LARGEST_Z = 4.5
+LARGEST_Z = 4.0
 _CAPACITY = 3
 _NOT_PARAMETERS = ("log_likelihood", "scores_stale")
 
@@ -21,7 +21,8 @@ def tiny_sampler(prior: Prior, data: Any = None, **settings: Any) -> Sampler:
     """A sampler with three columns of loadings; by default on 6 rows and 4 variables."""
     if data is None:
         data = np.random.default_rng(0).normal(5, 1, size=(6, 4))
-    sampler = Sampler(data, prior, **{"device": "cpu", "dtype": torch.float64, **settings})
+    defaults: dict[str, Any] = {"device": "cpu", "dtype": torch.float64, "draws": 1}
+    sampler = Sampler(data, prior, **{**defaults, **settings})
     state = sampler.state
     size = (state.chains, prior.n_factors or _CAPACITY)
     state.reindex("factor", torch.full(size, -1, device=state.device))
@@ -68,9 +69,13 @@ def geweke(
     return pd.Series(scores).sort_values(key=np.abs, ascending=False, na_position="first")
 
 
-def check_geweke(prior: Prior, data: Any = None, **settings: Any) -> None:
-    scores = geweke(prior, data, **settings)
+def check_geweke(prior: Prior, data: Any = None, *, seed: int = 0, **settings: Any) -> None:
+    """A statistic is wrong if it is far off twice, so that chance alone hardly ever fails."""
+    scores = geweke(prior, data, seed=seed, **settings)
     wrong = scores[~(scores.abs() < LARGEST_Z)]
+    if len(wrong):
+        again = geweke(prior, data, seed=seed + 1000, **settings)
+        wrong = wrong[~(again[wrong.index] * np.sign(wrong) < LARGEST_Z - 1)]
     if len(wrong):
         found = ", ".join(f"{name} (z = {z:.1f})" for name, z in wrong.head(5).items())
         raise AssertionError(
