@@ -102,8 +102,8 @@ class GroupedEncoding(Encoding):
             covariates = covariates.assign(**{term: _mean_levels(names, own_mean)[group]})
             share = _spread_within(plain, np.where(own_mean[group], group, -1))
             scale = scale * (share if inputs.standardize is not False else 1)
-        if own_mean.any() or noise:
-            designs["covariate"] = Design.of(covariates, "covariates")
+        # Centring is no substitute for an intercept: it would move the shut rows off zero.
+        designs["covariate"] = Design.of(covariates, "covariates")
         return cls(
             **{**_fields(plain), "designs": designs, "scale": scale},
             group=group,

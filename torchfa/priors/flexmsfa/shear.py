@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from torchfa.kernels.linalg import diagonal, draw_gaussian
 from torchfa.model import statistics
@@ -19,19 +20,16 @@ def shear_gated(state: State, relaxation: float = 0.0) -> Update:
     in all the shut rows, as for a shared column, the likelihood drops out and c is free to roam.
     """
     factors, weights = state.sizes["factor"], statistics.noise_weights(state).square()
-    regressors, loadings = state["scores"].mT.double(), state["loadings"].mT.double()
-    precision, in_use = 1 / state["column_variance"], state["column_active"]
-    projected = statistics.combine_variables(state, loadings * weights).double()
-    if "coefficients" in state:
-        chosen = _some_covariates(state)
-        design, coefficients = statistics.design(state).mT[chosen], state["coefficients"].mT
-        projected += (loadings * weights) @ coefficients[:, chosen].mT @ design
-        regressors = torch.cat([regressors, design.expand(state.chains, -1, -1)], 1)
-        loadings = torch.cat([loadings, coefficients[:, chosen]], 1)
-        precision = torch.cat([precision, 1 / state["coefficient_variance"][:, chosen]], 1)
-        in_use = torch.nn.functional.pad(in_use, (0, len(chosen)), value=True)
-    else:
-        regressors, loadings = regressors.clone(), loadings.clone()
+    chosen, coefficients = _some_covariates(state), state["coefficients"].mT
+    design = statistics.design(state).mT[chosen].expand(state.chains, -1, -1)
+    regressors = torch.cat([state["scores"].mT, design], 1)
+    loadings = torch.cat([state["loadings"].mT, coefficients[:, chosen]], 1)
+    variance = torch.cat([state["column_variance"], state["coefficient_variance"][:, chosen]], 1)
+    precision, in_use = 1 / variance, pad(state["column_active"], (0, len(chosen)), value=True)
+    # Each column's view of the data, with the chosen covariates' part left in.
+    weighted = loadings[:, :factors] * weights
+    projected = weighted @ loadings[:, factors:].mT @ design
+    projected += statistics.combine_variables(state, weighted)
 
     moving = (in_use[:, :factors, None] & in_use[:, None]).double()
     diagonal(moving).zero_()
@@ -43,7 +41,7 @@ def shear_gated(state: State, relaxation: float = 0.0) -> Update:
         residual = projected[:, own].baddbmm(whitened, regressors, alpha=-1)
         stiffness = whitened[..., own].where(~is_open, 1.0)
         rows = torch.cat([regressors * stiffness, regressors[:, own].where(is_open, residual)], 1)
-        gram, pull = statistics.row_products(rows, regressors.mT).split(len(origin.mT[0]), 1)
+        gram, pull = statistics.row_products(rows, regressors.mT).split(origin.shape[2], 1)
 
         gram = gram * (free * free.mT)
         diagonal(gram).addcmul_(precision, overlap[:, 0, own]).add_(1 - free[:, 0])
@@ -53,10 +51,11 @@ def shear_gated(state: State, relaxation: float = 0.0) -> Update:
         loadings.addcmul_(step.mT, column)
         projected.addcmul_(step.mT[:, :factors], projected[:, own].clone())
 
-    moved = {"scores": regressors[:, :factors].mT, "loadings": loadings[:, :factors].mT}
-    if "coefficients" in state:
-        moved["coefficients"] = coefficients.index_copy(1, chosen, loadings[:, factors:]).mT
-    return moved
+    return {
+        "scores": regressors[:, :factors].mT,
+        "loadings": loadings[:, :factors].mT,
+        "coefficients": coefficients.index_copy(1, chosen, loadings[:, factors:]).mT,
+    }
 
 
 def _some_covariates(state: State) -> Tensor:
