@@ -16,7 +16,8 @@ from torchfa.posterior.gated_cases import Grouping
 from torchfa.posterior.gated_prediction import GatedPredictor
 from torchfa.posterior.posterior import Posterior
 
-_SYMMETRY = {"shared": "rotation", "specific": "signed permutation"}
+_ROLES = ("shared", "specific")
+_MATCHING_ROUNDS = 5
 _MOST_DESCRIBED = 8
 
 
@@ -120,11 +121,11 @@ class GatedPosterior(Posterior, family="gated"):
         """Over all the fitted rows, so that a specific factor counts by the share it is open in."""
         wanted = ("loadings", "noise_variance", "open_share", "is_shared", "is_specific")
         names = [n for n in (*wanted, "coefficients", "group_noise") if n in self._fit.arrays]
-        group_share = np.bincount(self._fit.constant("row_group")) / len(self._fit.rows)
+        group_share = self._group_share
         for block in self._fit.blocks(*names, most=1000):
             draws = dict(zip(names, block, strict=True))
             weighted = draws["loadings"] * np.sqrt(draws["open_share"] @ group_share)[:, None]
-            maps = [self._maps(draws["loadings"], draws[f"is_{role}"], role) for role in _SYMMETRY]
+            maps = [self._maps(draws["loadings"], draws[f"is_{role}"], role) for role in _ROLES]
             squares = np.square(weighted @ np.concatenate(maps, -1))
             factors = [*self._factors, *self._specific_factors]
             parts = dict(zip(factors, np.moveaxis(squares, -1, 0), strict=True))
@@ -156,20 +157,34 @@ class GatedPosterior(Posterior, family="gated"):
         return _mean(scores != 0 for scores in self._matched("scores", "specific"))
 
     @cached_property
-    def _references(self) -> dict[str, np.ndarray]:
-        found = {}
-        for role, count in zip(_SYMMETRY, self._counts.index[0], strict=True):
-            blocks = self._fit.blocks("loadings", f"is_{role}", most=200)
-            loadings, has_role = map(np.concatenate, zip(*blocks, strict=True))
-            # The last draw seeds the reference, so it must have the right number of columns.
-            order = np.argsort(-np.abs(has_role.sum(1) - count), kind="stable")
-            sample = self._unitless(loadings * has_role[:, None])[order[-200:]]
-            found[role] = alignment.reference_loadings(sample, count, _SYMMETRY[role])
-        return found
+    def _reference(self) -> np.ndarray:
+        loadings, _ = self._typical_draws("shared", self.n_factors)
+        return alignment.reference_loadings(loadings, self.n_factors, "rotation")
 
     @cached_property
-    def _reference(self) -> np.ndarray:
-        return self._references["shared"]
+    def _specific_reference(self) -> np.ndarray:
+        """The mean of the matched specific loadings: strongest first, and mostly positive."""
+        loadings, shares = self._typical_draws("specific", self.n_specific_factors)
+        strongest = np.argsort(-np.square(loadings[-1]).sum(0))[: self.n_specific_factors]
+        reference = loadings[-1][:, strongest]
+        for _ in range(_MATCHING_ROUNDS):
+            maps = _match(loadings, reference)
+            reference = (loadings @ maps).mean(0)
+        variance = (shares[:, None] @ np.abs(maps)).mean(0)[0] * np.square(reference).sum(0)
+        return (reference * np.where((reference**3).sum(0) < 0, -1, 1))[:, np.argsort(-variance)]
+
+    def _typical_draws(self, role: str, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """The loadings of one role, and each column's share of the rows; draws of `count` last."""
+        blocks = self._fit.blocks("loadings", f"is_{role}", "open_share", most=200)
+        loadings, has_role, shares = map(np.concatenate, zip(*blocks, strict=True))
+        order = np.argsort(-np.abs(has_role.sum(1) - count), kind="stable")[-200:]
+        return self._unitless(loadings * has_role[:, None])[order], shares[
+            order
+        ] @ self._group_share
+
+    @cached_property
+    def _group_share(self) -> np.ndarray:
+        return np.bincount(self._fit.constant("row_group")) / len(self._fit.rows)
 
     def _aligned(self, name: str) -> Iterator[np.ndarray]:
         return self._matched(name, "shared")
@@ -184,8 +199,9 @@ class GatedPosterior(Posterior, family="gated"):
     def _maps(self, loadings: np.ndarray, has_role: np.ndarray, role: str) -> np.ndarray:
         """(draw, column, factor) maps from the columns of one role to that role's reference."""
         loadings = self._unitless(loadings * has_role[:, None])
-        maps = alignment.transforms(loadings, self._references[role], _SYMMETRY[role])
-        return maps * has_role[..., None]
+        if role == "specific":
+            return _match(loadings, self._specific_reference)
+        return alignment.transforms(loadings, self._reference, "rotation") * has_role[..., None]
 
     def _covariance_blocks(self, group: Hashable | None) -> moments.Blocks:
         position = None if group is None else self._grouping.positions([group])[0]
@@ -199,6 +215,14 @@ class GatedPosterior(Posterior, family="gated"):
                 self._unitless(loadings * weights[:, None]),
                 noise / self._fit.constant("scale") ** 2,
             )
+
+
+def _match(loadings: np.ndarray, reference: np.ndarray) -> np.ndarray:
+    """Signed permutations by direction alone, so that a poor match still beats an empty column."""
+    size = np.linalg.norm(loadings, axis=1, keepdims=True)
+    directions = 1e-3 * loadings / np.where(size > 0, size, 1)
+    maps = alignment.transforms(directions, reference, "signed permutation")
+    return maps * (size > 0).swapaxes(1, 2)
 
 
 def _mean(blocks: Iterator[np.ndarray]) -> np.ndarray:

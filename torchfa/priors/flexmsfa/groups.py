@@ -15,7 +15,7 @@ from torch import Tensor
 from torchfa.data.design import Design, join
 from torchfa.data.encoding import Encoding, Inputs
 from torchfa.data.table import refuse_cells
-from torchfa.model import statistics
+from torchfa.kernels.linalg import shared_product
 from torchfa.model.observations import Observations
 
 LARGE_GROUP = 10  # the rows it takes to carry a mean, or to show that a factor is absent
@@ -49,7 +49,7 @@ class GroupedObservations(Observations):
         groups = len(self.group_sizes)
         # On a GPU `index_add_` sums in no fixed order, which would break seeding.
         if groups <= _FEW_GROUPS or values.device.type != "cpu":
-            return statistics.row_products(values, self.membership)
+            return shared_product(values, self.membership)
         sums = values.new_zeros((*values.shape[:2], groups), dtype=torch.float64)
         return sums.scatter_add_(2, self.group.expand(values.shape), values.double())
 

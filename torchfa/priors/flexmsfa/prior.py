@@ -11,11 +11,12 @@ from torch import Tensor
 from torchfa.data.encoding import Inputs
 from torchfa.kernels.linalg import diagonal
 from torchfa.model import noise, statistics
+from torchfa.model.collapsed_columns import prioritise_columns
 from torchfa.model.linear_moves import scale_columns
 from torchfa.model.observations import Observations
 from torchfa.priors.base import ADAPT_EVERY, Prior, require_positive
 from torchfa.priors.cusp import CUSP
-from torchfa.priors.flexmsfa import group_noise, roles, warmup
+from torchfa.priors.flexmsfa import adaptation, group_noise, roles
 from torchfa.priors.flexmsfa.columns import ColumnUpdate
 from torchfa.priors.flexmsfa.gates import Gates, SampleGates, SingleGates, SubsetGates, gate_logits
 from torchfa.priors.flexmsfa.groups import GroupedEncoding
@@ -47,7 +48,7 @@ class FlexMSFA(Prior):
 
     family = "gated"
     row_arguments = ("groups",)
-    default_warmup = 600
+    default_warmup = 1000
 
     def __init__(
         self,
@@ -160,7 +161,8 @@ class FlexMSFA(Prior):
     def observation_steps(self, data: Observations, relaxation: float) -> list[Step]:
         steps = super().observation_steps(data, relaxation)
         if self.group_noise:
-            steps = [step for step in steps if step.name != "latent values"]
+            # These two take a cell to be its latent value, without the group's noise.
+            steps = [s for s in steps if s.name not in ("latent values", "collapsed columns")]
             steps.append(Step("group noise and latent values", group_noise.update))
         return steps
 
@@ -173,22 +175,32 @@ class FlexMSFA(Prior):
 
     def stages(self, data: Observations, warmup: int) -> list[Stage]:
         """A pooled CUSP fit finds the factors; they are told apart, grown and left to settle."""
-        search, pool, separate, grow = (round(share * warmup) for share in (0.1, 0.15, 0.15, 0.3))
+        shares = (0.1, 0.1, 0.1, 0.35, 0.1)
+        search, pool, separate, grow, trim = lengths = [int(share * warmup) for share in shares]
         pooled = CUSP(self.n_factors, self.max_factors, noise_rate=self.noise_rate).stages(data, 0)
         exact = self.sweep(data, self.relaxation)
         precision = Step("check precision", noise.raise_precision_if_needed, ADAPT_EVERY, True)
-        adapt = [precision]
+        adapt, pruning, growing = [precision], [], []
+        if coarse := adaptation.is_coarse(data):
+            adapt.append(Step("prioritise", prioritise_columns, ADAPT_EVERY, on_host=True))
         if self.n_factors is None:
             adapt.append(Step("resize", self.resize, ADAPT_EVERY, on_host=True))
-        growing = [*adapt, *self.search_steps(), *self.growth_steps()]
+            # A newborn column needs longer to show itself through latent values.
+            trial = 3 * ADAPT_EVERY if coarse else ADAPT_EVERY // 2
+            pruning = [Step("prune", adaptation.prune, ADAPT_EVERY // 2)]
+            growing = [
+                Step("prune", adaptation.prune, trial),
+                Step("forced birth", adaptation.force_birth, trial),
+            ]
         # Gates on samples can shut one at a time, which leads a rough start to a sharp one.
         loose = self._sweep(data, self._sample_gates, 0.0)
         return [
             dataclasses.replace(pooled[0], name="pooled search", sweeps=search),
             dataclasses.replace(pooled[1], name="pooled growth", sweeps=pool),
             Stage("separate", [*adapt, *loose], separate, self._separate),
-            Stage("grow", [*growing, *exact], grow),
-            Stage("settle", [*adapt, *exact], warmup - search - pool - separate - grow),
+            Stage("grow", [*adapt, *growing, *exact], grow),
+            Stage("trim", [*adapt, *pruning, *exact], trim),
+            Stage("settle", [*adapt, *exact], warmup - sum(lengths)),
             Stage("sampling", list(exact), 0, noise.raise_precision_if_needed, sampling=True),
         ]
 
@@ -201,17 +213,11 @@ class FlexMSFA(Prior):
 
     # Warm-up
 
-    def search_steps(self) -> list[Step]:
-        return [] if self.n_factors else [Step("prune", warmup.prune, ADAPT_EVERY // 2)]
-
-    def growth_steps(self) -> list[Step]:
-        return [] if self.n_factors else [Step("forced birth", warmup.force_birth, ADAPT_EVERY)]
-
     def resize(self, state: State) -> Update:
-        return warmup.resize(state, self.capacity_limit(state))
+        return adaptation.resize(state, self.capacity_limit(state))
 
     def _separate(self, state: State) -> Update:
-        state.update(warmup.separate(state, keep_all=bool(self.n_factors)))
+        state.update(adaptation.separate(state, keep_all=bool(self.n_factors)))
         return self.conditional_update(state)
 
     # The model run forwards, for Geweke's test

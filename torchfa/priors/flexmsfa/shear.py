@@ -41,7 +41,8 @@ def shear_gated(state: State, relaxation: float = 0.0) -> Update:
         residual = projected[:, own].baddbmm(whitened, regressors, alpha=-1)
         stiffness = whitened[..., own].where(~is_open, 1.0)
         rows = torch.cat([regressors * stiffness, regressors[:, own].where(is_open, residual)], 1)
-        gram, pull = statistics.row_products(rows, regressors.mT).split(origin.shape[2], 1)
+        sums = statistics.row_products(state, rows, regressors.mT)
+        gram, pull = sums[:, :-1], sums[:, -1:]
 
         gram = gram * (free * free.mT)
         diagonal(gram).addcmul_(precision, overlap[:, 0, own]).add_(1 - free[:, 0])

@@ -5,11 +5,15 @@ from torch import Tensor
 from torch.nn.functional import normalize, pad
 
 from torchfa.model import rank, statistics
+from torchfa.model.observations import Observations
 from torchfa.priors.flexmsfa import roles
 from torchfa.samplers import State, Update
 
 SPARE_COLUMNS = 2
-KEEP, PRUNE, BIRTH = 2.0, 2.0, 1.25
+_LEAST_CLEARNESS = 2.0
+# In units of the largest eigenvalue of noise. Latent values are drawn to agree with the present
+# fit, which hides a missing factor: there a column is always tried, and pruned if it stays weak.
+_BIRTH_EDGE, _LATENT_BIRTH_EDGE = 1.25, 0.0
 _ROTATION_ROUNDS = 200
 _GROUP_WEIGHT = 0.8
 _POWER_ITERATIONS = 10
@@ -18,7 +22,7 @@ _POWER_ITERATIONS = 10
 def separate(state: State, keep_all: bool) -> Update:
     """Turn the pooled fit so that each factor acts in few rows, and make every one specific."""
     strengths, axes = rank.principal_axes(rank.strength_grams(state))
-    active = (strengths > KEEP * (rank.noise_edge(state) - 1) / 2) | keep_all
+    active = (strengths > rank.noise_edge(state) - 1) | keep_all
     loadings = axes.mT @ state["loadings"].mT.double() * active[..., None]
     scores = torch.linalg.solve(axes, state["scores"].mT.double()) * active[..., None]
     for chain, kept in enumerate(active):
@@ -52,10 +56,14 @@ def _concentrating_rotation(state: State, scores: Tensor) -> Tensor:
 def prune(state: State) -> Update:
     """Switch off each chain's weakest column, if noise alone could have made it."""
     clearness = roles.clearness(state).where(state["column_active"], torch.inf)
-    keep = (clearness > PRUNE) | (clearness > clearness.amin(1, keepdim=True))
+    keep = (clearness > _LEAST_CLEARNESS) | (clearness > clearness.amin(1, keepdim=True))
     per_column = {name: state[name] & keep for name in ("column_active", "column_specific")}
     per_entry = {name: state[name] * keep[:, None] for name in ("loadings", "scores", "gates")}
     return per_column | per_entry
+
+
+def is_coarse(data: Observations) -> bool:
+    return data.intervals is not None and data.intervals.any_bounded
 
 
 def force_birth(state: State) -> Update:
@@ -73,7 +81,8 @@ def force_birth(state: State) -> Update:
 
     chain, active = torch.arange(state.chains, device=state.device), state["column_active"]
     column = (directions * (eigenvalues[..., None] - 1).clamp(min=0).sqrt())[chain, best, None]
-    born = (excess > BIRTH)[:, None] & ~active & ((~active).cumsum(1) == 1)
+    edge = _LATENT_BIRTH_EDGE if is_coarse(data) else _BIRTH_EDGE
+    born = (excess > edge)[:, None] & ~active & ((~active).cumsum(1) == 1)
     return {
         "loadings": (column / weights).where(born[..., None], state["loadings"].mT).mT,
         "column_active": active | born,
