@@ -84,6 +84,10 @@ class Tables:
         table = read_table(path, form, say, labels)
         if words:
             table = table[_columns(table, words, f"--{role}")]
+        elif role == "groups" and table.shape[1] == 1:  # only now is it known which column is text
+            codes = form.categorical | {str(table.columns[0])}
+            self._form = replace(self._form, categorical=codes)
+            table = read_table(path, replace(form, categorical=codes), lambda _: None, labels)
         table = self._checked(table, path)
         if _is_labelled(labels) and _is_labelled(table.index):
             return table
