@@ -86,7 +86,7 @@ def _factors(posterior: Posterior) -> Iterator[str]:
     if selection.family(posterior) == "gated":
         figure = plot.n_factors(posterior, specific=True)
         yield _picture(figure, "How many further factors act in only some of the rows.")
-    shares = posterior.variance_explained().to_frame().T
+    shares = posterior.variance_explained().round(3).to_frame().T
     yield _table(shares, "Shares of each variable's variance, averaged over the variables")
     if (loadings := selection.all_factors(posterior, "loadings")).empty:
         return
@@ -135,6 +135,7 @@ def _convergence(posterior: Posterior) -> Iterator[str]:
     caption = "The least settled quantities. The chains should overlap, and none should drift."
     yield _picture(plot.traces(posterior), caption)
     table = posterior.diagnostics().sort_values("r_hat", ascending=False)
+    table["ess_bulk"] = table["ess_bulk"].round().astype("Int64")
     yield _table(table.head(_WORST_ROWS), f"The largest R-hats, of {len(table)} quantities")
 
 

@@ -127,8 +127,9 @@ def _draw_chords(ax: Axes, ends: np.ndarray, weights: np.ndarray) -> None:
     along = np.linspace(0, 1, 24)[:, None]
     curves = (1 - along) ** 2 * start + 2 * along * (1 - along) * bend + along**2 * stop
     largest = np.abs(weights).max()
-    widths = _WIDEST_EDGE * np.abs(weights) / largest
+    # Among thousands of variables every partial correlation is tiny, and should look it.
+    widths = (_WIDEST_EDGE * np.abs(weights) / max(largest, 0.1)).clip(min=0.3)
     colours = np.where(weights > 0, _POSITIVE, _NEGATIVE)
     ax.add_collection(LineCollection(list(curves), colors=colours, linewidths=widths, alpha=0.65))
-    keys = [Line2D([], [], color=c, lw=_WIDEST_EDGE, alpha=0.65) for c in (_POSITIVE, _NEGATIVE)]
+    keys = [Line2D([], [], color=c, lw=widths.max(), alpha=0.65) for c in (_POSITIVE, _NEGATIVE)]
     canvas.legend(ax, keys, [f"{largest:+.2g}", f"{-largest:+.2g}"])

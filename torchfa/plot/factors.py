@@ -20,21 +20,25 @@ def loadings(
     *,
     variables: Labels = None,
     most: int = 60,
+    best_draw: bool = False,
     ax: Axes | None = None,
 ) -> Figure:
     """Variables by factors. A loading that is exactly zero in most draws is blank, with a dot.
 
     `traits` has a row for each variable, and is drawn alongside; by default it is the fit's `meta`.
     `variables` says which to show and in what order; by default, the `most` strongest.
+    `best_draw` shows `map_loadings()`, with that draw's own zeros, in place of the mean.
     """
     at = selection.chosen_variables(posterior, variables, most)
-    table = selection.unitless_loadings(posterior).iloc[at]
+    table = posterior.map_loadings() if best_draw else selection.all_factors(posterior, "loadings")
+    table = selection.unitless(posterior, table).iloc[at]
     strips = _strips(selection.trait_design(posterior, traits)).iloc[at]
     if table.empty:
         return canvas.notice(ax, "No factor stands clear of the noise.")
     zero = table.to_numpy() == 0
-    if selection.has_sparse_loadings(posterior):
-        zero = posterior.inclusion().to_numpy()[at] < 0.5
+    dot = "exactly zero"
+    if selection.has_sparse_loadings(posterior) and not best_draw:
+        zero, dot = posterior.inclusion().to_numpy()[at] < 0.5, "zero in most draws"
 
     (rows, factors), columns = table.shape, [*table.columns, *strips.columns]
     factor_inches = np.clip(4 / factors, 0.2, 0.6)
@@ -51,7 +55,7 @@ def loadings(
         title, unit, colours, limits = "Loadings", "loading / sd", "coolwarm", (-1, 1)
     image = canvas.heat_map(ax, np.where(zero, np.nan, table), colours, limits)
     ax.plot(*np.nonzero(zero)[::-1], ".", color="0.55", markersize=2)
-    canvas.colour_bar(ax, image, unit + ("\ndot: zero in most draws" if zero.any() else ""))
+    canvas.colour_bar(ax, image, unit + (f"\ndot: {dot}" if zero.any() else ""))
 
     step = _TRAIT_INCHES / factor_inches
     edges = factors - 0.5 + step * (1 + np.arange(strips.shape[1] + 1))
@@ -64,6 +68,7 @@ def loadings(
     places = [*range(factors), *(edges[:-1] + step / 2)]
     canvas.label_ticks(ax.xaxis, columns, places, rotation=0 if upright else 90)
     canvas.label_ticks(ax.yaxis, table.index)
+    title += " of the best draw" if best_draw else ""
     canvas.title(ax, title + selection.subset_note(posterior, variables, rows))
     return canvas.figure_of(ax)
 

@@ -10,6 +10,8 @@ from torchfa.data.table import listing
 from torchfa.options import whole_number
 from torchfa.posterior.posterior import Labels, Posterior
 
+_SAMPLED_DRAWS = 100
+
 
 def family(posterior: Posterior) -> str:
     return posterior._fit.attrs["family"]
@@ -25,13 +27,13 @@ def all_factors(posterior: Any, answer: str) -> pd.DataFrame:
     return pd.concat([getattr(posterior, name)() for name in names], axis=1)
 
 
-def unitless_loadings(posterior: Posterior) -> pd.DataFrame:
+def unitless(posterior: Posterior, loadings: pd.DataFrame) -> pd.DataFrame:
     """Loadings over each variable's sd; for mixtures, each signature's share of the variable."""
-    loadings = all_factors(posterior, "loadings")
     if family(posterior) == "simplex":
         return loadings.div(loadings.sum(axis=1), axis=0).fillna(0)
-    noise = posterior.draws("noise_variance").values.mean((0, 1))
-    return loadings.div(np.sqrt(np.square(loadings.to_numpy()).sum(1) + noise), axis=0)
+    blocks = posterior._fit.blocks("loadings", "noise_variance", most=_SAMPLED_DRAWS)
+    variances = np.concatenate([np.square(each).sum(-1) + noise for each, noise in blocks])
+    return loadings.div(np.sqrt(variances.mean(0)), axis=0)
 
 
 def chosen_variables(posterior: Posterior, variables: Labels, most: int) -> np.ndarray:
@@ -41,14 +43,16 @@ def chosen_variables(posterior: Posterior, variables: Labels, most: int) -> np.n
             raise ValueError("variables is empty. Name some, or leave it out for the strongest.")
         return posterior._positions(variables)
     most = whole_number("most", most, 1)
-    strength = np.abs(unitless_loadings(posterior).to_numpy())
+    loadings = unitless(posterior, all_factors(posterior, "loadings")).to_numpy()
+    strength = np.abs(loadings)
     if not strength.size:
         return np.arange(min(most, len(strength)))
     if family(posterior) == "simplex":  # in a faint variable, a large share may be noise
         strength *= 1 - posterior.variance_explained(by_variable=True)[["noise"]].to_numpy()
     # The factors take turns to pick, so that a weak one is not crowded out.
     picks = pd.unique(np.argsort(-strength, axis=0, kind="stable").ravel())[:most]
-    return picks[np.lexsort((-strength[picks].max(1), strength[picks].argmax(1)))]
+    main = strength[picks].argmax(1)
+    return picks[np.lexsort((-loadings[picks, main], main))]
 
 
 def subset_note(posterior: Posterior, variables: Labels, shown: int) -> str:
