@@ -39,10 +39,10 @@ def traces(
     for panel, name, draws in zip(panels, names, series, strict=True):
         panel.set_prop_cycle(color=canvas.palette(draws.shape[1]))
         lines = canvas.axes(panel, 0, 0).plot(draws.index, draws.values, lw=0.7, alpha=0.8)
-        title = canvas.plain(name, 44)
+        title = canvas.plain(name, 64)
         if name in table.dropna().index:
             title += "\nR-hat {r_hat:.2f}, ESS {ess_bulk:.0f}".format(**table.loc[name])
-        panel.set_title(title, loc="left", fontsize=canvas.SMALL + 1)
+        panel.set_title(title, loc="left", fontsize=canvas.SMALL)
         panel.set_xlabel("draw", fontsize=canvas.SMALL)
         panel.tick_params(labelsize=canvas.SMALL)
         if (draws % 1 == 0).all(axis=None):
@@ -105,7 +105,7 @@ def _series(posterior: Posterior, name: str) -> pd.DataFrame:
 
 def _grid(count: int) -> list[Axes]:
     columns, rows = min(count, 2), (count + 1) // 2
-    figure = canvas.Picture(4.2 * columns + 0.8, 1.9 * rows)
+    figure = canvas.Picture(4.5 * columns + 0.8, 1.9 * rows)
     return [figure.add_subplot(rows, columns, place + 1) for place in range(count)]
 
 

@@ -26,7 +26,7 @@ def scores(
     factors: str | Sequence[str] | None = None,
     ax: Axes | None = None,
 ) -> Figure:
-    """The rows' scores on two `factors`, by default the first two; on one, as histograms.
+    """The rows' scores on one or two `factors`; by default, the first two.
 
     `groups` has a label or a number for each row. By default they are the groups of the fit.
     """
@@ -41,12 +41,10 @@ def scores(
         return canvas.notice(ax, "No factor stands clear of the noise.")
     ax = canvas.axes(ax, 5 if labels is None else 6.2, 4.4)
     ax.set_xlabel(canvas.plain(table.columns[0]))
-    if table.shape[1] == 1 and not _is_measure(labels):
-        _draw_histograms(ax, table.iloc[:, 0].to_numpy(), labels)
-    elif table.shape[1] == 1:
-        _draw_points(ax, pd.concat([table, labels], axis=1), None)
+    if table.shape[1] == 1:
+        _draw_spread(ax, table.iloc[:, 0].to_numpy(), labels)
     else:
-        _draw_points(ax, table.iloc[:, :2], labels)
+        _draw_plane(ax, table, labels)
     return canvas.figure_of(ax)
 
 
@@ -156,32 +154,51 @@ def _is_measure(labels: pd.Series | None) -> bool:
     return labels is not None and labels.dtype.kind in "iuf" and labels.nunique() > _MOST_GROUPS
 
 
-def _draw_histograms(ax: Axes, values: np.ndarray, labels: pd.Series | None) -> None:
+def _draw_spread(ax: Axes, values: np.ndarray, labels: pd.Series | None) -> None:
+    """One factor's scores: a histogram, or points against their labels."""
+    if labels is None:
+        ax.hist(values, min(int(len(values) ** 0.5) + 2, 50), color=canvas.palette(1)[0])
+        ax.set_ylabel("rows")
+        return
+    ax.set_ylabel(canvas.plain(labels.name))
+    if _is_measure(labels):
+        _scatter(ax, values, labels.to_numpy(float, na_value=np.nan))
+        return
     codes, names = selection.levels(labels, len(values), _MOST_GROUPS)
-    edges = np.histogram_bin_edges(values, min(int(len(values) ** 0.5) + 2, 50))
-    outlines = [
-        ax.stairs(np.histogram(values[codes == code], edges)[0], edges, color=colour, lw=1.5)
-        for code, colour in enumerate(canvas.palette(len(names)))
-    ]
-    ax.set_ylabel("rows")
-    if labels is not None:
-        canvas.legend(ax, outlines, names, labels.name)
+    jitter = np.random.default_rng(0).uniform(-0.3, 0.3, len(values))
+    _scatter(ax, values, codes + jitter, np.array(canvas.palette(len(names)))[codes])
+    means = np.bincount(codes, values) / np.bincount(codes)
+    ax.plot(means, range(len(names)), "|", color="black", markersize=16, markeredgewidth=2)
+    canvas.label_ticks(ax.yaxis, names)
+    ax.set_ylim(len(names) - 0.5, -0.5)
 
 
-def _draw_points(ax: Axes, table: pd.DataFrame, labels: pd.Series | None) -> None:
+def _draw_plane(ax: Axes, table: pd.DataFrame, labels: pd.Series | None) -> None:
     ax.set_ylabel(canvas.plain(table.columns[1]))
-    # Shuffled, so that the last group does not bury the others.
-    order = np.random.default_rng(0).permutation(len(table))
-    x, y = table.to_numpy(float)[order].T
-    size = np.clip(12_000 / len(table), 2, 24)
-    style: dict[str, Any] = {"s": size, "alpha": 0.75, "linewidths": 0, "rasterized": True}
+    x, y = table.to_numpy().T[:2]
     if labels is not None and _is_measure(labels):
-        points = ax.scatter(x, y, c=labels.to_numpy(float, na_value=np.nan)[order], **style)
+        points = _scatter(ax, x, y, labels.to_numpy(float, na_value=np.nan))
+        points.set_cmap(points.get_cmap().with_extremes(bad="0.7"))
         canvas.colour_bar(ax, points, canvas.plain(labels.name))
         return
     codes, names = selection.levels(labels, len(table), _MOST_GROUPS)
     colours = np.array(canvas.palette(len(names)))
-    ax.scatter(x, y, c=colours[codes[order]], **style)
+    _scatter(ax, x, y, colours[codes])
     if labels is not None:
         keys = [Line2D([], [], marker="o", linestyle="", color=colour) for colour in colours]
         canvas.legend(ax, keys, names, labels.name)
+
+
+def _scatter(ax: Axes, x: np.ndarray, y: np.ndarray, colours: np.ndarray | None = None) -> Any:
+    """Shuffled, so that the last group does not bury the others."""
+    order = np.random.default_rng(0).permutation(len(x))
+    return ax.scatter(
+        x[order],
+        y[order],
+        s=np.clip(12_000 / len(x), 2, 24),
+        c=None if colours is None else colours[order],
+        plotnonfinite=True,
+        alpha=0.75,
+        linewidths=0,
+        rasterized=True,
+    )
