@@ -15,6 +15,7 @@ from torchfa import plot
 from torchfa.data.files import writable_folder
 from torchfa.plot import selection
 from torchfa.posterior import Posterior, diagnostics
+from torchfa.posterior.gated import GatedPosterior
 
 _MOST_ROWS = 60
 _WORST_ROWS = 10
@@ -110,6 +111,8 @@ def _rows(posterior: Posterior) -> Iterator[str]:
         yield _picture(plot.scores(posterior), "Each row's mean score on the leading factors.")
     if selection.family(posterior) == "simplex" or posterior.n_specific_factors:
         yield _picture(plot.inclusion(posterior), "Which factors are present in which rows.")
+    if isinstance(posterior, GatedPosterior) and len(effects := posterior.gate_effects()) > 1:
+        yield _table(effects, "Effects on the log odds that a row has each specific factor")
 
 
 def _associations(posterior: Posterior) -> Iterator[str]:

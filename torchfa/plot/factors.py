@@ -64,7 +64,7 @@ def loadings(
         canvas.heat_map(ax, strips.to_numpy(), "Greys", (-0.12, 1.3), extent=extent)
         ax.vlines(edges, -0.5, rows - 0.5, color="white", lw=1)
         ax.set_xlim(-0.5, edges[-1])
-    upright = strips.empty and canvas.label_room(columns) < factor_inches
+    upright = strips.empty and canvas.label_room(columns) + 0.06 < factor_inches
     places = [*range(factors), *(edges[:-1] + step / 2)]
     canvas.label_ticks(ax.xaxis, columns, places, rotation=0 if upright else 90)
     canvas.label_ticks(ax.yaxis, table.index)
