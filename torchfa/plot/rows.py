@@ -59,7 +59,7 @@ def inclusion(posterior: Posterior, groups: Any = None, *, ax: Axes | None = Non
     if table.empty:
         kind = "specific " if selection.family(posterior) == "gated" else ""
         return canvas.notice(ax, f"No {kind}factor stands clear of the noise.")
-    line = _Lineup(table, labels, [table.mean(axis=1), *(table.to_numpy().T[::-1] < 0.5)])
+    line = _Lineup(table, labels, [-table.mean(axis=1), *(table.to_numpy().T[::-1] < 0.5)])
     ax = canvas.axes(ax, _WIDTH, max(0.4 * table.shape[1], 1.3) + line.label_room + 0.7)
     rows = np.arange(table.shape[1] + 1) - 0.5
     cells = ax.pcolormesh(line.edges, rows, line.bars.T, cmap="Blues", vmin=0, vmax=1)
