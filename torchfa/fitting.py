@@ -36,7 +36,8 @@ def fit(
     """Sample the posterior of a factor model. Ctrl-C returns the draws so far.
 
     Args:
-        data: samples in rows, as a DataFrame, an array or a tensor. NaN is a missing cell.
+        data: samples in rows, as a DataFrame, an array, a tensor, a sparse matrix or AnnData.
+            NaN is a missing cell.
         prior: a registered name such as "cusp" or "mgp", or an instance such as `MGP(n_factors=5)`.
         likelihood: "gaussian", "probit", "ordinal" or "count", or a mapping from column to one of
             them. "auto" takes two-valued columns as probit and the rest as Gaussian.

@@ -16,6 +16,7 @@ import torch
 from torchfa.data.encoding import Inputs
 from torchfa.data.files import writable_folder
 from torchfa.memory import require_memory
+from torchfa.model.tall import condense
 from torchfa.monitor.progress import Progress
 from torchfa.options import choose_device, choose_dtype, join_processes, whole_number
 from torchfa.posterior import ConvergenceWarning, Posterior, from_tree
@@ -85,6 +86,8 @@ class Sampler:
         observations = self.encoding.observations(device, dtype)
         if self._shards.count > 1:
             observations = observations.shard(self._shards)
+        elif prior.splits_rows:
+            observations = condense(observations)
         variables = [*prior.model_variables(observations), *prior.variables(observations)]
         columns = prior.n_factors or min(prior.max_factors or math.inf, _TYPICAL_COLUMNS)
         require_memory(

@@ -6,7 +6,7 @@ from scipy import special, stats
 from torchfa.kernels.gig import generalized_inverse_gaussian
 from torchfa.kernels.polya_gamma import polya_gamma, polya_gamma_on_device
 from torchfa.kernels.random import RandomStream
-from torchfa.kernels.truncated import log_normal_mass, relax_truncated_normal, truncated_normal
+from torchfa.kernels.truncated import log_normal_mass, relax_in_intervals, truncated_normal
 
 DRAWS = 20_000
 
@@ -93,7 +93,9 @@ def test_relaxation_reaches_the_truncated_normal(random, lower, upper, relaxatio
     law, bounds = stats.truncnorm(lower, upper), (full(random, lower), full(random, upper))
     current = full(random, law.ppf(0.9))
     for _ in range(80):
-        current = relax_truncated_normal(random, current, *bounds, relaxation)
+        current = relax_in_intervals(
+            current, 0.0, 1.0, *bounds, random.normal(current.shape), relaxation
+        )
     assert_follows(current, law.cdf)
 
 

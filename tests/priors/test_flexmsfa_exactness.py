@@ -45,7 +45,9 @@ def test_the_sweep_is_exact_in_several_blocks(monkeypatch):
 
 def test_a_scale_move_that_counts_shut_rows_is_caught(monkeypatch):
     right = roles.open_counts
-    monkeypatch.setattr(roles, "open_counts", lambda state: right(state) * 0 + state.data.group_sizes)
+    monkeypatch.setattr(
+        roles, "open_counts", lambda state: right(state) * 0 + state.data.group_sizes
+    )
     with pytest.raises(AssertionError, match="Geweke"):
         check_geweke(FlexMSFA(GROUPS), **SHORT)
 

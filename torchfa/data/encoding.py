@@ -10,7 +10,7 @@ import torch
 
 from torchfa.data import likelihoods as columns
 from torchfa.data.design import Design, join
-from torchfa.data.table import numeric_table, refuse_cells, refuse_columns
+from torchfa.data.table import has_labels, numeric_table, refuse_cells, refuse_columns
 from torchfa.model.identified import sample_pairs
 from torchfa.model.observations import Intervals, Observations
 
@@ -30,7 +30,7 @@ class Inputs:
 
     @property
     def labelled(self) -> bool:
-        return isinstance(self.data, pd.DataFrame)
+        return has_labels(self.data)
 
     def table(self) -> pd.DataFrame:
         table = numeric_table(self.data)

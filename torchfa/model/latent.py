@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from torchfa.kernels.linalg import relax
-from torchfa.kernels.truncated import relax_truncated_normal
+from torchfa.kernels.truncated import relax_in_intervals
 from torchfa.model import statistics
 from torchfa.model.cut_points import CUT_VARIANCE
 from torchfa.model.loadings import count_free
@@ -35,17 +35,12 @@ def draw_latent(state: State, relaxation: float = 0.0) -> Update:
     intervals, mean = state.data.intervals, statistics.linear_predictor(state)
     weight, (lower, upper) = statistics.noise_weights(state).to(state.dtype), bounds(state)
 
-    def whiten(values: Tensor) -> Tensor:
-        return values - mean if intervals.all_graded else (values - mean).mul_(weight)
-
-    current = whiten(state["latent"])
-    if intervals.any_bounded:
-        white = relax_truncated_normal(
-            state.row_random, current, whiten(lower), whiten(upper), relaxation
-        )
-    else:
-        white = relax(state.row_random, current, 0.0, relaxation)
-    return {"latent": mean.addcdiv_(white, weight).clamp_(lower, upper)}
+    current = state["latent"]
+    if not intervals.any_bounded:
+        white = relax(state.row_random, (current - mean).mul_(weight), 0.0, relaxation)
+        return {"latent": mean.addcdiv_(white, weight).clamp_(lower, upper)}
+    velocity = state.row_random.normal(current.shape)
+    return {"latent": relax_in_intervals(current, mean, weight, lower, upper, velocity, relaxation)}
 
 
 def scale_graded_columns(state: State, precision: Tensor, mask: Tensor | None) -> Update:

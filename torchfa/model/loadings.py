@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from torchfa.kernels.linalg import diagonal
+from torchfa.kernels.scan import scan_rows
 from torchfa.model import statistics
 from torchfa.samplers import State, Update
 
@@ -30,15 +31,14 @@ def scan_loadings(
     noise = state["noise_variance"].to(dtype)[:, None]
     gain = torch.addcmul(diagonal(gram)[..., None], noise, precision.mT.to(dtype)).reciprocal_()
     diagonal(gram).zero_()
-    loadings = state["loadings"].mT.clone(memory_format=torch.contiguous_format)
+    loadings = state["loadings"].mT
 
-    barriers = None
+    barrier = None
     strength: Tensor | float = relaxation
     if gate_logit is not None:
         # The gate opens if the square of what the other columns leave passes this barrier.
         log_odds = gate_logit.mT.to(dtype) + (gain * noise * precision.mT.to(dtype)).log_() / 2
         barrier = (state.random.uniform(loadings.shape).logit_() - log_odds) * (2 * noise / gain)
-        barriers = barrier[:, :, None].unbind(1)
         strength = relaxation * (loadings != 0).to(dtype)
     if mask is not None:
         gain *= mask.mT
@@ -47,13 +47,7 @@ def scan_loadings(
     base = state.random.normal(loadings.shape).mul_(spread).add_(loadings * strength)
     gain *= 1 - strength
     cross = statistics.score_cross(state).to(dtype)
-    parts = (part[:, :, None].unbind(1) for part in (loadings, base, gain, cross, gram))
-    for h, (column, own_base, own_gain, own_cross, overlaps) in enumerate(zip(*parts, strict=True)):
-        unexplained = own_cross - torch.bmm(overlaps, loadings)
-        torch.addcmul(own_base, own_gain, unexplained, out=column)
-        if barriers is not None:
-            column.mul_(unexplained.square_().gt_(barriers[h]))
-    return {"loadings": loadings.mT}
+    return {"loadings": scan_rows(loadings, base, gain, cross, gram, barrier).mT}
 
 
 def count_free(state: State, mask: Tensor | None, axis: int = 1) -> Tensor:

@@ -103,6 +103,7 @@ class Observations:
     intervals: Intervals | None = None
     shards: Processes = field(default_factory=Processes)
     rows_elsewhere: int = 0
+    whole: Tensor | None = None  # the real rows, where `values` is their condensed form
 
     @property
     def rows(self) -> int:

@@ -12,10 +12,9 @@ _LEAST_NOISE_SHARE = 0.05
 _SPARE_SIZE = 0.01
 
 
-def principal_components(values: Tensor) -> tuple[Tensor, Tensor]:
+def principal_components(values: Tensor, rows: int) -> tuple[Tensor, Tensor]:
     """The eigenvalues, descending, and the (variable, component) axes of `values' values / n`."""
-    rows, variables = values.shape
-    if variables <= rows:
+    if values.shape[1] <= len(values):
         eigenvalues, axes = torch.linalg.eigh((values.mT @ values).double() / rows)
     else:
         eigenvalues, left = torch.linalg.eigh((values @ values.mT).double() / rows)
@@ -50,9 +49,11 @@ def spectral_start(state: State, fixed: int | None, limit: int, sparse: bool = F
         values = shards.sum(
             torch.nn.functional.pad(values, (0, 0, own.start, state.data.rows - own.stop))
         )
-    variance = values.square().mean(0).double().clamp(min=1e-6 * state.data.mean_squares + 1e-60)
+    variance = (values.square().sum(0).double() / state.data.rows).clamp(
+        min=1e-6 * state.data.mean_squares + 1e-60
+    )
     eigenvalues, axes = principal_components(
-        values / variance.sqrt().to(values.dtype).clamp(min=1e-30)
+        values / variance.sqrt().to(values.dtype).clamp(min=1e-30), state.data.rows
     )
     if fixed is None:
         count = min(int((eigenvalues > rank.noise_edge(state)).sum()), limit)

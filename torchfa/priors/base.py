@@ -24,7 +24,7 @@ from torchfa.model.linear_moves import rotate_and_shear, scale_given_precision
 from torchfa.model.loadings import scan_loadings
 from torchfa.model.observation_steps import observation_steps
 from torchfa.model.observations import Observations
-from torchfa.model.scores import draw_scores
+from torchfa.model.scores import draw_scores, real_scores
 from torchfa.model.start import spectral_start
 from torchfa.priors import guards
 from torchfa.samplers import Quantity, Stage, State, Step, Update, Variable
@@ -191,9 +191,10 @@ class Prior(ABC):
 
     def quantities(self, state: State) -> list[Quantity]:
         """What to record beside the stored variables; `n_factors` must be among them."""
-        if (fixed := self.n_factors) is None:
-            return [rank.clear_count(state)]
-        return [Quantity("n_factors", (), lambda state: state.full((), fixed, torch.int64))]
+        count = rank.clear_count(state)
+        if (fixed := self.n_factors) is not None:
+            count = Quantity("n_factors", (), lambda state: state.full((), fixed, torch.int64))
+        return [count, Quantity("scores", ("row", "factor"), real_scores, thinnable=True)]
 
     def identified(self, state: State) -> list[Quantity]:
         """What convergence is judged on: quantities that no symmetry of the model changes."""

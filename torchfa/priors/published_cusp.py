@@ -75,7 +75,8 @@ class PublishedCUSP(Prior):
         return self._values(sticks, active, state.random.inverse_gamma(shape, scale))
 
     def quantities(self, state: State) -> list[Quantity]:
-        return [Quantity("n_factors", (), lambda state: state["column_active"].sum(1))]
+        count = Quantity("n_factors", (), lambda state: state["column_active"].sum(1))
+        return [*super().quantities(state), count]
 
     def capacity_limit(self, state: State) -> int:
         return super().capacity_limit(state) + 1  # the last column is never active

@@ -1,0 +1,55 @@
+"""The shortcut for tall, complete Gaussian tables: a sweep that costs the same at any n.
+
+Turning the rows by an orthogonal matrix changes nothing in the model. The right turn leaves p rows
+that hold the root of Y'Y, and n - p rows of zeros. The scores of those matter only through their
+k x k cross-product, so a few zero rows stand in for them all.
+"""
+
+import dataclasses
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from torchfa.kernels.linalg import cholesky, shared_product
+from torchfa.kernels.random import RandomStream
+from torchfa.model.observations import Observations
+from torchfa.samplers import State
+
+_LEAST_ROWS, _ROWS_PER_VARIABLE = 20_000, 20
+
+
+def condense(data: Observations) -> Observations:
+    """`data` in 2 p + 1 rows if they are tall and plain enough, and otherwise as they are."""
+    rows, variables = data.values.shape
+    if rows < max(_LEAST_ROWS, _ROWS_PER_VARIABLE * variables) or "covariate" in data.designs:
+        return data
+    blocks = (block.double() for block in data.values.split(max(variables, 2**22 // variables)))
+    eigenvalues, axes = torch.linalg.eigh(sum(block.mT @ block for block in blocks))
+    values = pad((axes * eigenvalues.clamp(min=0).sqrt()).mT, (0, 0, 0, variables + 1))
+    return dataclasses.replace(
+        data, values=values, rows_elsewhere=rows - len(values), whole=data.values
+    )
+
+
+def add_absent_rows(state: State, white: Tensor, relaxation: Tensor) -> Tensor:
+    """Give the stand-ins in `white` (chain, factor, row) the fresh noise of the absent rows too."""
+    random, (_, factors, _), variables = state.row_random, white.shape, state.sizes["variable"]
+    # Bartlett's root of a Wishart matrix.
+    degrees = state.data.rows_elsewhere - torch.arange(factors, device=state.device)
+    squares = random.gamma(degrees / 2, state.full(["factor"], 0.5, white.dtype))
+    root = (
+        random.normal((state.chains, factors, factors), white.dtype).tril(-1)
+        + squares.sqrt().diag_embed()
+    )
+    stand_ins = torch.cat([white[..., variables:], root * (1 - relaxation**2).sqrt()], 2)
+    condensed = pad(cholesky(stand_ins @ stand_ins.mT), (0, white.shape[2] - variables - factors))
+    return torch.cat([white[..., :variables], condensed], 2)
+
+
+def whole_scores(state: State, root: Tensor, gain: Tensor) -> Tensor:
+    """A draw of the real rows' scores, from their own stream so that thinning changes nothing."""
+    whole, seed = state.data.whole, int(state["log_likelihood"].sum().view(torch.int64).abs())
+    white = shared_product(gain, whole.mT)
+    white += RandomStream(seed, state.device, whole.dtype).normal(white.shape)
+    return (root.mT.to(whole.dtype) @ white).mT
