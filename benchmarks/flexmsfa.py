@@ -1,15 +1,22 @@
 """FlexMSFA on simulated studies and on public data (see docs/flexmsfa.md)."""
 
+import argparse
+import resource
+import warnings
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy.stats import mannwhitneyu
 
-from benchmarks.measure import timed_fit
+import torchfa
+from benchmarks.measure import report, timed_fit
 from torchfa.posterior.gated import GatedPosterior, rv_coefficient
-from torchfa.priors.flexmsfa import FlexMSFA
+from torchfa.priors import FlexMSFA
+
+SHORT = {"chains": 2, "warmup": 500, "draws": 250}
 
 
 class Scenario(NamedTuple):
@@ -101,9 +108,9 @@ def auc(posterior: GatedPosterior, truth: Studies) -> float:
     return mannwhitneyu(opened, shut).statistic / (len(opened) * len(shut))
 
 
-def score(scenario: Scenario, seed: int, options: dict[str, Any], **settings: Any) -> dict:
+def score(scenario: Scenario, seed: int, **settings: Any) -> dict:
     truth, labelled = Studies.draw(scenario, seed), scenario.pattern != "unlabelled"
-    prior = FlexMSFA(truth.group if labelled else None, **options)
+    prior = FlexMSFA(truth.group if labelled else None)
     posterior, sampling, seconds = timed_fit(truth.data, prior, seed=seed, **settings)
     counts, table = (posterior.n_factors, posterior.n_specific_factors), posterior.diagnostics()
     loadings, specific = posterior.loadings().to_numpy(), posterior.specific_loadings().to_numpy()
@@ -133,10 +140,84 @@ def score(scenario: Scenario, seed: int, options: dict[str, Any], **settings: An
     }
 
 
-def recovery(scenarios: list[Scenario], seeds: range, options: dict, **settings: Any) -> Iterator:
+def recovery(scenarios: list[Scenario], seeds: range, **settings: Any) -> Iterator:
     """Medians over seeds, but for the two columns that count seeds."""
     for scenario in scenarios:
-        runs = pd.DataFrame([score(scenario, seed, options, **settings) for seed in seeds])
+        runs = pd.DataFrame([score(scenario, seed, **settings) for seed in seeds])
         missed = " ".join(f"{d},{k}" for d, k in runs.pop("counts")[~runs["right"]])
         counted = runs[["right", "R-hat > 1.1"]].sum()
         yield {"scenario": str(scenario), **runs.median(), **counted, "missed as": missed}
+
+
+def run_figures(posterior: GatedPosterior, sampling: float, seconds: float) -> dict[str, Any]:
+    table = posterior.diagnostics()
+    return {
+        "factors": f"{posterior.n_factors}, {posterior.n_specific_factors}",
+        "median R-hat": table["r_hat"].median(),
+        "largest R-hat": table["r_hat"].max(),
+        "median ESS": table["ess_bulk"].median(),
+        "least ESS": table["ess_bulk"].min(),
+        "ESS/s": table["ess_bulk"].median() / sampling,
+        "seconds": seconds,
+    }
+
+
+def ovarian(folder: Path) -> tuple[pd.DataFrame, pd.Series]:
+    genes = pd.read_csv(folder / "ovarian_immune/expression_4studies.csv", index_col=0)
+    return genes.drop(columns="study"), genes["study"]
+
+
+def held_out(folder: Path, seed: int) -> Iterator[dict]:
+    """Log density per row of every fourth ovarian sample, under a fit to the others."""
+    genes, study = ovarian(folder)
+    tested = np.arange(len(genes)) % 4 == 0
+    train, test = genes[~tested], genes[tested]
+    settings = {**SHORT, "seed": seed, "progress": False}
+    separate = pd.concat(
+        torchfa.fit(rows, **settings).log_predictive(test[study[tested] == name])
+        for name, rows in train.groupby(study)
+    )
+    densities = {
+        "CUSP for each study": separate,
+        "pooled CUSP, study means": torchfa.fit(train, covariates=study, **settings).log_predictive(
+            test, study
+        ),
+    }
+    for specific_to in ("one group", "groups", "samples"):
+        posterior = torchfa.fit(train, FlexMSFA(study, specific_to=specific_to), **settings)
+        densities[f"FlexMSFA, {specific_to}"] = posterior.log_predictive(test, groups=study)
+    for model, density in densities.items():
+        gain = density - separate
+        yield {"model": model, "log density": density.mean(), "gain": gain.mean(), "se": gain.sem()}
+
+
+def default_fits(folder: Path, seed: int) -> Iterator[dict]:
+    genes, study = ovarian(folder)
+    yield {"data": "ovarian", **run_figures(*timed_fit(genes, FlexMSFA(study), seed=seed))}
+    counts = pd.read_csv(folder / "finnish_birds/counts.csv", index_col=0)
+    route = pd.read_csv(folder / "finnish_birds/sites.csv", index_col=0)["Route"]
+    yield {"data": "birds", **run_figures(*timed_fit(counts > 0, FlexMSFA(route), seed=seed))}
+
+
+def many_rows(seed: int) -> Iterator[dict]:
+    truth = Studies.draw(Scenario("own", 5000, 30, groups=4), seed)
+    figures = run_figures(*timed_fit(truth.data, FlexMSFA(truth.group), seed=seed))
+    yield {**figures, "peak GiB": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20}
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("studies", nargs="+", choices=[*TABLES, "held-out", "defaults", "rows"])
+    parser.add_argument("--data", type=Path, default=Path("data"), help="the public data sets")
+    parser.add_argument("--seeds", type=int, nargs=2, default=[100, 110], metavar=("FROM", "TO"))
+    arguments = parser.parse_args()
+    warnings.simplefilter("ignore", torchfa.ConvergenceWarning)
+    seeds = range(*arguments.seeds)
+    for name in arguments.studies:
+        if name in TABLES:
+            report(name, recovery(TABLES[name], seeds, **SHORT))
+        elif name == "rows":
+            report(name, many_rows(seeds[0]))
+        else:
+            run = held_out if name == "held-out" else default_fits
+            report(name, run(arguments.data, seeds[0]))

@@ -12,8 +12,8 @@ from torchfa.samplers import State, Update
 SPARE_COLUMNS = 2
 _LEAST_CLEARNESS = 2.0
 # In units of the largest eigenvalue of noise. Latent values are drawn to agree with the present
-# fit, which hides a missing factor: there a column is always tried, and pruned if it stays weak.
-_BIRTH_EDGE, _LATENT_BIRTH_EDGE = 1.25, 0.0
+# fit, which masks a missing factor, so less is asked of them.
+_BIRTH_EDGE, _LATENT_BIRTH_EDGE = 1.25, 1.0
 _ROTATION_ROUNDS = 200
 _GROUP_WEIGHT = 0.8
 _POWER_ITERATIONS = 10
