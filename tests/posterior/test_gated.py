@@ -12,7 +12,7 @@ from benchmarks.flexmsfa import Scenario, Studies
 from tests.support import quick_fit
 from torchfa.posterior import gated_prediction
 from torchfa.posterior.gated import GatedPosterior, rv_coefficient
-from torchfa.priors.flexmsfa import FlexMSFA
+from torchfa.priors import FlexMSFA
 
 NAMES = np.array(["north", "south", "west"])
 

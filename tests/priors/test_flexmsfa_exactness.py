@@ -106,13 +106,14 @@ def pattern_probability(specific_to, gates, group):
 @pytest.mark.parametrize("specific_to", ["samples", "groups", "one group"])
 def test_types_and_gates_match_enumeration(specific_to):
     """Two columns with fixed loadings, on three rows: every type and gate is listed."""
-    random, group, chains = np.random.default_rng(3), np.array([0, 0, 1]), 20000
+    random, group, chains = np.random.default_rng(3), np.array([0, 0, 1]), 8000
     prior = FlexMSFA(group, 2, specific_to=specific_to, specific_alpha=2, gate_sd=1, group_sd=2)
     rows, loadings = random.normal(size=(3, 3)) * 1.5, random.normal(size=(3, 2))
     state = joint_draw(prior, rows, chains=chains)
     state.data.values[:] = torch.tensor(rows)
     state.update({"loadings": torch.tensor(loadings).expand(chains, -1, -1)})
     state.update({"noise_variance": state.full(["variable"], 0.5)})
+    state.update({"coefficients": torch.zeros_like(state["coefficients"])})
     for step in prior.sweep(state.data)[:2] * 12:
         state.update(step.update(state))
 

@@ -1,6 +1,5 @@
 """The prior, and the schedule that samples it."""
 
-import dataclasses
 import functools
 import math
 from typing import Any
@@ -43,7 +42,7 @@ class FlexMSFA(Prior):
         specific_to: "samples"; "groups", where a specific factor belongs to a subset of whole
             groups, as in Tetris; or "one group", as in classical multi-study factor analysis.
         group_means: whether each group has its own means. None gives them to groups of 10 rows.
-        group_noise: whether each group adds noise of its own to that which all share.
+        group_noise: whether each group has its own noise variances.
     """
 
     family = "gated"
@@ -118,7 +117,7 @@ class FlexMSFA(Prior):
             Variable("gates", ("row", "factor"), False, torch.bool, stored=False),
             Variable("gate_effects", ("factor", "gate"), 0.0, torch.float64),
             Variable("group_effects", ("factor", "group"), 0.0, torch.float64),
-            *(group_noise.VARIABLES if self.group_noise else []),
+            *([group_noise.VARIABLE] if self.group_noise else []),
         ]
 
     def draw_prior(self, state: State) -> Update:
@@ -159,12 +158,10 @@ class FlexMSFA(Prior):
         ]
 
     def observation_steps(self, data: Observations, relaxation: float) -> list[Step]:
-        steps = super().observation_steps(data, relaxation)
-        if self.group_noise:
-            # These two take a cell to be its latent value, without the group's noise.
-            steps = [s for s in steps if s.name not in ("latent values", "collapsed columns")]
-            steps.append(Step("group noise and latent values", group_noise.update))
-        return steps
+        return self._with_noise(super().observation_steps(data, relaxation))
+
+    def _with_noise(self, steps: list[Step]) -> list[Step]:
+        return group_noise.put_into(steps, self.noise_rate is None) if self.group_noise else steps
 
     def _scale(self, state: State) -> Update:
         """CUSP's scale move, in which a column has as many scores as open gates."""
@@ -195,8 +192,8 @@ class FlexMSFA(Prior):
         # Gates on samples can shut one at a time, which leads a rough start to a sharp one.
         loose = self._sweep(data, self._sample_gates, 0.0)
         return [
-            dataclasses.replace(pooled[0], name="pooled search", sweeps=search),
-            dataclasses.replace(pooled[1], name="pooled growth", sweeps=pool),
+            Stage("pooled search", self._with_noise(pooled[0].steps), search, pooled[0].enter),
+            Stage("pooled growth", self._with_noise(pooled[1].steps), pool),
             Stage("separate", [*adapt, *loose], separate, self._separate),
             Stage("grow", [*adapt, *growing, *exact], grow),
             Stage("trim", [*adapt, *pruning, *exact], trim),
@@ -224,7 +221,7 @@ class FlexMSFA(Prior):
 
     def draw_parameters(self, state: State) -> Update:
         values = super().draw_parameters(state)
-        added = group_noise.draw_prior(state) if self.group_noise else {}
+        added = group_noise.draw_prior(state, values["noise_rate"]) if self.group_noise else {}
         return {**values, **added, "scores": values["scores"] * state["gates"]}
 
     def draw_data(self, state: State) -> Update:
