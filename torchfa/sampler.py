@@ -1,5 +1,6 @@
 """A fit in its parts: the encoded data, the state, the schedule and the trace."""
 
+import dataclasses
 import hashlib
 import math
 import secrets
@@ -83,7 +84,7 @@ class Sampler:
         chains = len(range(chains)[teams.share(chains)])
 
         self.encoding = prior.encode(Inputs(data, likelihood, covariates, offset, standardize))
-        observations = self.encoding.observations(device, dtype)
+        observations = dataclasses.replace(self.encoding.observations(device, dtype), teams=teams)
         if self._shards.count > 1:
             observations = observations.shard(self._shards)
         elif prior.splits_rows:
@@ -184,7 +185,7 @@ class Sampler:
             "steps": _digest([str(step) for stage in self.schedule for step in stage.steps]),
         }
         saver = Checkpoint(
-            writable_folder(folder, "checkpoints"), gibbs, self.trace, settings, self._shards
+            writable_folder(folder, "checkpoints"), gibbs, self.trace, settings, self._all
         )
         saver.resume()
         self.seed = saver.settings["seed"] = (

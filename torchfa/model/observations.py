@@ -101,7 +101,8 @@ class Observations:
     values: Tensor
     designs: dict[str, Tensor] = field(default_factory=dict)
     intervals: Intervals | None = None
-    shards: Processes = field(default_factory=Processes)
+    shards: Processes = field(default_factory=Processes)  # those that hold the other rows
+    teams: Processes = field(default_factory=Processes)  # those that run the other chains
     rows_elsewhere: int = 0
     whole: Tensor | None = None  # the real rows, where `values` is their condensed form
 
@@ -121,7 +122,7 @@ class Observations:
             }
             cells = dataclasses.replace(cells, **by_row)
         values = self.values[own].clone()
-        return type(self)(values, designs, cells, shards, self.rows - len(values))
+        return type(self)(values, designs, cells, shards, rows_elsewhere=self.rows - len(values))
 
     @property
     def sizes(self) -> dict[str, int]:

@@ -15,7 +15,7 @@ def transforms(loadings: np.ndarray, reference: np.ndarray, symmetry: str) -> np
     if symmetry == "rotation":
         return nearest_orthogonal(overlap)
     signs = np.where(overlap < 0, -1.0, 1.0) if symmetry == "signed permutation" else 1.0
-    closeness = 2 * signs * overlap - np.square(loadings).sum(1)[..., None]
+    closeness = 2 * signs * overlap - np.einsum("dvc,dvc->dc", loadings, loadings)[..., None]
     matched = np.zeros_like(overlap)
     for draw, scores in zip(matched, closeness, strict=True):
         draw[scipy.optimize.linear_sum_assignment(scores, maximize=True)] = 1
@@ -34,7 +34,8 @@ def reference_loadings(loadings: np.ndarray, factors: int, symmetry: str) -> np.
         reference = reference @ np.linalg.eigh(reference.T @ reference)[1]
     reference = _strongest_first(reference)[:, :factors]
     for _ in range(_REFERENCE_ROUNDS):
-        reference = (loadings @ transforms(loadings, reference, symmetry)).mean(0)
+        maps = transforms(loadings, reference, symmetry).astype(loadings.dtype)
+        reference = (loadings @ maps).mean(0, np.float64)
     if symmetry == "rotation":
         reference = reference @ varimax(reference)
     if symmetry != "permutation":

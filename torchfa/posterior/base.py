@@ -23,6 +23,7 @@ class Text(str):
 class Result:
     def __init__(self, tree: xr.DataTree) -> None:
         self._fit = StoredFit(tree)
+        self._means: dict[str, np.ndarray] = {}
 
     @cached_property
     def n_factors(self) -> int:

@@ -30,7 +30,8 @@ def matrix_quantiles(blocks: Blocks, levels: Sequence[float]) -> np.ndarray:
     pieces = np.array_split(roots, min(variables, 1 + draws * variables**2 // _BLOCK_ENTRIES), 1)
     rows = [np.quantile(piece @ roots.swapaxes(1, 2), levels, 0) for piece in pieces]
     quantiles = np.concatenate(rows, 1).astype(np.float64)
-    quantiles[:, *np.diag_indices(variables)] = np.quantile(diagonals, levels, 0)
+    each = np.arange(variables)
+    quantiles[:, each, each] = np.quantile(diagonals, levels, 0)
     return quantiles
 
 

@@ -324,7 +324,8 @@ class Posterior(Result):
         ):
             transforms = self._transforms({"loadings": loadings})
             values = values != 0 if name == "inclusion" else values
-            yield values @ (np.abs(transforms) if name in _UNSIGNED else transforms)
+            transforms = np.abs(transforms) if name in _UNSIGNED else transforms
+            yield values @ transforms.astype(np.result_type(values, np.float32))
 
     # Helpers
 
@@ -340,10 +341,12 @@ class Posterior(Result):
         return loadings / self._fit.constant("scale").astype(loadings.dtype)[:, None]
 
     def _aligned_mean(self, name: str) -> np.ndarray:
-        total, count = np.zeros(()), 0
-        for block in self._aligned(name):
-            total, count = total + block.sum(0), count + len(block)
-        return total / count
+        if name not in self._means:
+            total, count = np.zeros(()), 0
+            for block in self._aligned(name):
+                total, count = total + block.sum(0, np.float64), count + len(block)
+            self._means[name] = total / count
+        return self._means[name].copy()
 
     def _by_factor(self, name: str, values: np.ndarray) -> pd.DataFrame:
         axis = {"loadings": "variable", "scores": "row", "trait_effects": "trait"}[name]

@@ -133,10 +133,10 @@ class Predictor:
             stored = dict(zip(names, block, strict=True))
             loadings = torch.from_numpy(stored["loadings"]).double()
             spread = torch.from_numpy(stored["noise_variance"]).sqrt()[:, None]
-            mean = self.fit.constant("center")
+            fixed = self.fit.constant("center")
             if "coefficients" in stored:
-                mean = cases.side["covariate"] @ stored["coefficients"].swapaxes(1, 2)
-            mean = torch.from_numpy(mean + cases.side["offset"]).expand(len(loadings), -1, -1)
+                fixed = cases.side["covariate"] @ stored["coefficients"].swapaxes(1, 2)
+            mean = torch.from_numpy(fixed + cases.side["offset"]).expand(len(loadings), -1, -1)
             if "coefficients" not in stored and cases.positions is not None and not also:
                 mean = mean + self._error_of_the_center(loadings, spread)
             cuts = stored.get("cut_points", np.zeros((*loadings.shape[:2], 1)))

@@ -80,5 +80,8 @@ def compare(fits: Mapping[str, Any]) -> pd.DataFrame:
             raise ValueError(f"{name!r} was scored on other rows than the rest. Use the same data.")
         gap = Score(score.pointwise - best.pointwise.to_numpy())
         rows[name] = [float(score), score.se, float(gap), gap.se]
-    table = pd.DataFrame(rows, ["elpd", "se", "difference", "difference_se"]).T
+        rows[name].append(
+            0 if score.pareto_k is None else (score.pareto_k > _LARGEST_PARETO_K).sum()
+        )
+    table = pd.DataFrame(rows, ["elpd", "se", "difference", "difference_se", "unreliable_rows"]).T
     return table.sort_values("elpd", ascending=False)

@@ -58,9 +58,9 @@ class SIS(CUSP):
         self.meta, self.sparse_ceiling, self.count_active = meta, sparse_ceiling, count_active
 
     @classmethod
-    def published(
+    def published(  # type: ignore[override]
         cls, max_factors: int | None = None, *, meta: Any = None, alpha: float = 5.0
-    ) -> Self:  # type: ignore[override]
+    ) -> Self:
         """The paper's ceiling, slab and noise, and its count: every column with a loading."""
         return cls(
             max_factors=max_factors,
@@ -138,10 +138,10 @@ def _turn_by_varimax(state: State) -> Update:
     strengths, axes = rank.principal_axes(rank.strength_grams(state))
     active = state["column_active"]
     clear = ((strengths > rank.noise_edge(state) - 1).sum(1)).minimum(active.sum(1)).tolist()
-    axes = axes.flip(2).cpu().numpy()
-    for basis, loadings, count in zip(axes, state["loadings"].cpu().numpy(), clear, strict=True):
+    bases = axes.flip(2).cpu().numpy()
+    for basis, loadings, count in zip(bases, state["loadings"].cpu().numpy(), clear, strict=True):
         basis[:, :count] = basis[:, :count] @ varimax(loadings @ basis[:, :count])
-    basis = torch.from_numpy(axes).to(state.device)
+    basis = torch.from_numpy(bases).to(state.device)
     active = active.byte().sort(descending=True).values.bool()
     return {
         "loadings": state["loadings"].double() @ basis * active[:, None],

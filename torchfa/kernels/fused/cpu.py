@@ -1,6 +1,7 @@
 """Twins for the CPU, in numba."""
 
 import math
+from typing import Any
 
 import numba
 import numpy as np
@@ -12,7 +13,7 @@ from torchfa.kernels import fused
 _ARCTANGENT, _SINE = (tuple(map(np.float32, each)) for each in (fused.ARCTANGENT, fused.SINE))
 _ZERO, _TINY, _HALF_PI, _PI = map(np.float32, (0, 1e-30, math.pi / 2, math.pi))
 _RUN = 2048  # cells in the inner loop, which is then long enough to vectorise
-_compiled = numba.njit(fastmath={"contract"}, error_model="numpy", forceinline=True)
+_compiled: Any = numba.njit(fastmath={"contract"}, error_model="numpy", forceinline=True)
 
 
 def relax_in_intervals(
@@ -35,15 +36,15 @@ def relax_in_intervals(
 
 
 @_compiled
-def _odd_series(coefficients: tuple, x: float) -> float:
+def _odd_series(coefficients: tuple, x: Any) -> Any:
     total = _ZERO
     for coefficient in coefficients:
         total = total * (x * x) + coefficient
-    return total * x  # type: ignore[return-value]
+    return total * x
 
 
 @_compiled
-def _angle(height: float, x: float) -> float:
+def _angle(height: Any, x: Any) -> Any:
     """`atan2(height, x)` for a height that is not negative."""
     size = abs(x)
     angle = _odd_series(_ARCTANGENT, min(height, size) / max(height, size, _TINY))
