@@ -26,6 +26,9 @@ print(posterior.summary())
 tools.print_comparison(posterior, expression, truth)
 tools.draw(posterior, arguments.figure, image_shape=(14, 3), kinds=truth.idxmax(axis=1))
 
+counted = torchfa.fit(expression, BeG(max_factors=6), draws=100, seed=1)
+print(f"Counting, up to 6, finds {counted.n_factors} vertices.")
+
 pure = pd.DataFrame({tissue: expression[truth[tissue] == 1].mean() for tissue in truth})
 mixed = truth.max(axis=1) < 1
 guided = torchfa.fit(expression[mixed], BeG(n_factors=3, signatures=pure), seed=1)

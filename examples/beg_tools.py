@@ -60,13 +60,14 @@ def vca(data, factors, seed=0):
 
 def pca(data, truth):
     """Principal components are not proportions: each gets the best affine map to a true factor."""
-    _, points, _ = _principal_components(data, len(truth.signatures))
+    mean, points, basis = _principal_components(data, len(truth.signatures))
     true = truth.proportions - truth.proportions.mean(0)
     unit = points / np.linalg.norm(points, axis=0)
     overlap = true.T @ unit
     rows, columns = linear_sum_assignment(overlap**2, maximize=True)
     proportions = truth.proportions.mean(0) + unit[:, columns] * overlap[rows, columns]
-    return Unmixed(proportions, np.linalg.lstsq(proportions, data.to_numpy())[0])
+    lengths = ((truth.signatures - mean) * basis[columns]).sum(1, keepdims=True)
+    return Unmixed(proportions, mean + lengths * basis[columns])
 
 
 def match(proportions, truth):
