@@ -200,8 +200,11 @@ def default_fits(folder: Path, seed: int) -> Iterator[dict]:
 
 
 def many_rows(seed: int) -> Iterator[dict]:
+    """A short run, but with draws enough for the stored scores to fill their memory budget."""
     truth = Studies.draw(Scenario("own", 5000, 30, groups=4), seed)
-    figures = run_figures(*timed_fit(truth.data, FlexMSFA(truth.group), seed=seed))
+    figures = run_figures(
+        *timed_fit(truth.data, FlexMSFA(truth.group), warmup=100, draws=400, seed=seed)
+    )
     yield {**figures, "peak GiB": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20}
 
 

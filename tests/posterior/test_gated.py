@@ -140,6 +140,13 @@ def test_probit_probabilities_are_the_mixture_too(table, site):
     assert found == pytest.approx(np.exp(brute_force(posterior, 1, orthant)), rel=0.03)
 
 
+def test_chains_of_different_ranks_are_reported(fitted):
+    tree = fitted.to_datatree().copy(deep=True)
+    tree["posterior/n_specific_factors"].values[1] = 5
+    tree["posterior/covariance"].values[1] *= 2
+    assert "The chains hold 5, 7 factors in all" in GatedPosterior(tree).problems()[-1]
+
+
 def test_a_saved_fit_answers_alike(fitted, table, site, tmp_path):
     fitted.save(tmp_path / "fit.nc")
     loaded = torchfa.load(tmp_path / "fit.nc")

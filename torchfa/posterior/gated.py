@@ -94,6 +94,13 @@ class GatedPosterior(Posterior, family="gated"):
                 f"All {total} columns hold a factor, so there may be more. "
                 "Raise max_factors if you set it, and otherwise warmup."
             )
+        by_chain = self.draws("n_factors") + self.draws("n_specific_factors")
+        totals = np.quantile(by_chain.values, 0.5, 1, method="lower")
+        if np.ptp(totals) and not self.converged:
+            found.append(
+                f"The chains hold {listing(totals)} factors in all, so they sit in different modes "
+                "and the answers average over those. n_factors gives them one rank."
+            )
         return found
 
     def _findings(self) -> Iterator[str]:
