@@ -53,15 +53,16 @@ def paper() -> None:
 
 def designs() -> None:
     for factors, capacity, sparse in ((3, 6, False), (6, 9, False), (4, 9, True), (6, 9, True)):
-        table = recover(factors, capacity, sparse, draws=100)
+        short = {"warmup": 450, "draws": 40} if sparse else {"draws": 100}
+        table = recover(factors, capacity, sparse, **short)
         row = {"counted": (table["count"] == factors).sum(), "worst RMSE": table["RMSE"].max()}
-        title = f"{factors} of {capacity}{', sparse' * sparse}, {len(SEEDS)} seeds, 100 draws"
+        title = f"{factors} of {capacity}{', sparse' * sparse}, {len(SEEDS)} seeds, {short}"
         report(title, [row | table[["RMSE", "NMF", "VCA"]].mean().to_dict()])
 
 
 def quiet() -> None:
     rows = []
-    for seed in SEEDS[:5]:
+    for seed in SEEDS[:3]:
         data, (truth, _) = tools.simulate(seed, decibels=40)
         rows.append(measure(data, truth, BeG(), seed=seed))
     report("4 of 9 at 40 dB", rows)
