@@ -39,7 +39,8 @@ def wide() -> Iterator[dict]:
     data, fits = torchfa.simulate(108, 22283, 9, seed=100).data, []
     yield cost("fit 108 x 22,283", lambda: fits.append(torchfa.fit(data, seed=0, progress=False)))
     (fit,), some = fits, data.columns[:500]
-    for name in ["summary", "loadings", "scores", "variance_explained", "predict", "predict_interval", "check", "waic", "loo", "map_loadings"]:
+    structure = ("summary", "loadings", "scores", "variance_explained")
+    for name in (*structure, "predict", "predict_interval", "check", "waic", "loo", "map_loadings"):
         yield cost(name, getattr(fit, name))
     yield cost("interval of loadings", lambda: fit.interval("loadings"))
     yield cost("correlation of 500", lambda: fit.correlation(variables=some))

@@ -24,7 +24,7 @@ def device(request):
 
 @pytest.fixture(scope="session")
 def public_data():
-    folder = Path(os.environ.get("TORCHFA_DATA", "data"))
+    folder = Path(os.environ.get("TORCHFA_DATA", "data")).resolve()
     if not folder.is_dir():
         pytest.skip("TORCHFA_DATA does not name a folder of the public data sets")
     return folder

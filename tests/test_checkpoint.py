@@ -133,6 +133,14 @@ def test_another_run_is_refused_with_the_difference(tmp_path, change, message):
         quick_fit(**{"data": DATA, **change}, checkpoint=tmp_path)
 
 
+def test_a_hyperparameter_that_the_repr_hides_is_compared_too(tmp_path):
+    prior = torchfa.priors.CUSP()
+    quick_fit(DATA, prior, checkpoint=tmp_path)
+    prior.relaxation = -0.5
+    with pytest.raises(ValueError, match="relaxation"):
+        quick_fit(DATA, prior, checkpoint=tmp_path)
+
+
 def test_curves_continue_across_a_resume(often, tmp_path):
     broken_fit(tmp_path / "saved", 20, log_dir=tmp_path)
     quick_fit(DATA, checkpoint=tmp_path / "saved", log_dir=tmp_path)

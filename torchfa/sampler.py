@@ -8,6 +8,7 @@ import time
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing
+from numbers import Number
 from pathlib import Path
 from typing import Any
 
@@ -131,9 +132,7 @@ class Sampler:
         saver = None if checkpoint is None else self._resume(gibbs, Path(checkpoint))
         try:
             with ExitStack() as stack:
-                monitors = self._monitors(
-                    gibbs.done, log_dir, progress, saver.notes if saver else {}
-                )
+                monitors = self._monitors(gibbs, log_dir, progress, saver.notes if saver else {})
                 every_sweep = [
                     self.trace,
                     *(stack.enter_context(closing(m)) for m in monitors),
@@ -177,6 +176,11 @@ class Sampler:
         }
         settings = {
             **{name: self._record()[name] for name in ("prior", "warmup", "thin", "dtype")},
+            **{
+                f"the prior's {name}": repr(value)
+                for name, value in vars(self.prior).items()
+                if isinstance(value, Number | str | tuple | None)
+            },
             "seed": self._chosen_seed,
             "chains": self.state.chains,
             "device": self.state.device.type,
@@ -194,19 +198,19 @@ class Sampler:
         return saver
 
     def _monitors(
-        self, done: int, log_dir: str | Path | None, progress: bool, notes: dict[str, str]
+        self, gibbs: Gibbs, log_dir: str | Path | None, progress: bool, notes: dict[str, str]
     ) -> Iterator[Any]:
-        sweeps = self.schedule.sweeps
         if log_dir is not None and self._all.rank == 0:
             from torchfa.monitor.tensorboard import TensorBoard, new_run_folder
 
             log_dir = writable_folder(log_dir, "TensorBoard logs")
             notes["log"] = notes.get("log") or new_run_folder(log_dir).name
             yield TensorBoard(
-                log_dir / notes["log"], sweeps, self.trace, self._diagnosed, self.prior, done
+                log_dir / notes["log"], gibbs, self.trace, self._diagnosed, self.prior
             )
         if progress and self._all.rank == 0:
-            yield Progress(sweeps, f"{type(self.prior).__name__} on {self.state.device}", done)
+            title = f"{type(self.prior).__name__} on {self.state.device}"
+            yield Progress(self.schedule.sweeps, title, gibbs.done)
 
     def _compare_shards(self, state: State, sweep: Sweep) -> None:
         """Each shard draws the shared variables for itself, so all must round alike."""

@@ -9,9 +9,10 @@ from scipy import special, stats
 import torchfa
 from examples.beg_tools import match, simulate
 from tests.support import joint_draw, quick_fit
+from torchfa.model import simplex_densities as densities
 from torchfa.posterior import from_tree, simplex
 from torchfa.posterior.simplex_rows import ProjectedRows, propose_scores
-from torchfa.priors.beg import BeG, densities
+from torchfa.priors.beg import BeG
 
 DATA, TRUTH = simulate(3, factors=3, rows=100, genes=80, decibels=25, sparse=True)
 FITTED, NEW = DATA[:80], DATA[80:]

@@ -10,8 +10,8 @@ from scipy import integrate
 
 from tests.support import joint_draw
 from torchfa.kernels.truncated import log_normal_mass, truncated_normal
+from torchfa.model.simplex_densities import log_face_masses
 from torchfa.priors.beg import BeG, moves
-from torchfa.priors.beg.densities import log_face_masses
 from torchfa.priors.beg.pairs import Pair
 from torchfa.samplers import Step
 from torchfa.testing import check_capture, check_geweke, check_seeding

@@ -31,6 +31,10 @@ class RandomStream:
 
     def gamma(self, shape: Tensor | float, rate: Tensor) -> Tensor:
         """Gamma with mean `shape / rate`, in the precision of `rate`."""
+        if not isinstance(rate, Tensor):
+            raise TypeError("The rate sets the size of the draw: pass state.full(axes, rate).")
+        if not isinstance(shape, Tensor) and not shape > 0:
+            raise ValueError(f"The shape of a gamma must be positive, not {shape!r}.")
         if isinstance(shape, Tensor):
             shape, rate = torch.broadcast_tensors(shape.to(rate.dtype), rate)
         elif shape in (1, 2):

@@ -14,8 +14,9 @@ from torch.utils.tensorboard import SummaryWriter
 
 from torchfa.posterior import alignment, diagnostics
 from torchfa.priors import Prior
-from torchfa.samplers import Quantity, State, Sweep, Trace
+from torchfa.samplers import Gibbs, Quantity, State, Sweep, Trace
 
+_AVERAGE_TO_ZERO = ("loadings", "scores")
 _POINTS = 300
 _MOST_CHAINS = 8
 _SECONDS_BETWEEN_WRITES = 2.0
@@ -33,17 +34,19 @@ class TensorBoard:
     def __init__(
         self,
         folder: Path,
-        sweeps: int,
+        gibbs: Gibbs,
         trace: Trace,
         diagnosed: Sequence[str],
         prior: Prior,
-        done: int,
     ) -> None:
         self.folder, self.trace, self.diagnosed, self.prior = folder, trace, diagnosed, prior
+        state, done, sweeps = gibbs.state, gibbs.done, gibbs.schedule.sweeps
         self._every = max(1, sweeps // _POINTS)
         quantities = [q for q in trace.quantities if "pair" not in q.axes]
         self._arrays = [q for q in quantities if q.axes]
-        self._curves = [_mean_of(q) if q.axes else q for q in quantities if len(q.axes) < 2]
+        self._curves = [q for q in quantities if not q.axes]
+        unsigned = (q.name for q in self._arrays if q.name not in _AVERAGE_TO_ZERO)
+        self._curves += [_mean_of(name) for name in unsigned if name in state]
         self._writers: dict[str, SummaryWriter] = {}
         self._pending: list[tuple[int, float, list[Tensor]]] = []
         self._last: tuple[State, int] | None = None
@@ -138,11 +141,10 @@ def new_run_folder(log_dir: Path) -> Path:
     return folder
 
 
-def _mean_of(array: Quantity) -> Quantity:
-    def mean(block: Tensor) -> Tensor:
-        return array.finish(block).mean(-1, dtype=torch.float64)
-
-    return Quantity(f"{array.name}_mean", (), array.measure, mean)
+def _mean_of(name: str) -> Quantity:
+    return Quantity(
+        f"{name}_mean", (), lambda state: state[name].flatten(1).mean(1, dtype=torch.float64)
+    )
 
 
 def _heat_map(loadings: np.ndarray) -> np.ndarray:

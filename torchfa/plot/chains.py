@@ -1,6 +1,5 @@
 """How the chains behaved."""
 
-import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,6 +12,7 @@ from matplotlib.ticker import MaxNLocator
 from torchfa.plot import canvas
 from torchfa.plot.selection import family
 from torchfa.posterior import Posterior
+from torchfa.posterior.diagnostics import entry_labels
 
 _DEFAULT_TRACES = 6
 _MOST_NAMED_CHAINS = 10
@@ -95,8 +95,7 @@ def _series(posterior: Posterior, name: str) -> pd.DataFrame:
     """Draws by chains, for one entry of one quantity."""
     quantity = name.partition("[")[0]
     array = posterior.draws(quantity)
-    entries = itertools.product(*(map(str, array[axis].values) for axis in array.dims[2:]))
-    known = [f"{quantity}[{', '.join(entry)}]" if entry else quantity for entry in entries]
+    known = entry_labels(quantity, array, range(array[0, 0].size))
     if name not in known:
         raise ValueError(f"{name!r} does not name one number. Write it like {known[0]!r}.")
     values = array.values.reshape(*array.shape[:2], -1)[..., known.index(name)]

@@ -103,11 +103,6 @@ class Result:
         for name in self._fit.attrs["diagnosed"].split():
             array = self.draws(name)
             table = diagnostics.diagnose(array.values, diagnostics.MOST_ENTRIES)
-            places = np.unravel_index(table.index, array.shape[2:] or (1,))
-            parts = [
-                array[axis].values[at] for axis, at in zip(array.dims[2:], places, strict=False)
-            ]
-            labels = [f"{name}[{', '.join(map(str, entry))}]" for entry in zip(*parts, strict=True)]
-            tables.append(table.set_axis(labels or [name]))
+            tables.append(table.set_axis(diagnostics.entry_labels(name, array, table.index)))
         table = pd.concat(tables)
         return table.dropna() if table["r_hat"].notna().any() else table

@@ -1,9 +1,11 @@
 """R-hat and effective sample size (Vehtari et al., 2021), and the verdict that rests on them."""
 
 import warnings
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 LARGEST_R_HAT = 1.05
 LEAST_ESS = 100
@@ -46,3 +48,12 @@ def failures(table: pd.DataFrame) -> list[str]:
     if ess.min() < LEAST_ESS:
         found.append(f"ESS is {ess.min():.0f} for {ess.idxmin()} (at least {LEAST_ESS} needed)")
     return found
+
+
+def entry_labels(name: str, draws: xr.DataArray, positions: Sequence[int]) -> list[str]:
+    """Labels such as `coefficients[x1, intercept]`, for flat positions within one draw."""
+    if draws.ndim == 2:
+        return [name]
+    places = zip(draws.dims[2:], np.unravel_index(positions, draws.shape[2:]), strict=True)
+    entries = zip(*(draws[axis].values[at] for axis, at in places), strict=True)
+    return [f"{name}[{', '.join(map(str, entry))}]" for entry in entries]

@@ -40,6 +40,8 @@ def observed(latent: Tensor, cuts: Tensor, likelihoods: np.ndarray, levels: np.n
     """The outcome of each latent value."""
     graded, counted = ~np.isnan(levels[:, 0]), likelihoods == "count"
     outcome = latent.clone()
+    if not (graded | counted).any():
+        return outcome
     own = torch.from_numpy(levels[graded])
     level = ((latent[..., graded, None] > cuts[..., graded, :]) & own[:, 1:].isfinite()).sum(-1)
     outcome[..., graded] = own[torch.arange(len(own)), level]

@@ -19,7 +19,6 @@ from torchfa.posterior.prediction import Predictor
 Labels = Sequence[Hashable] | None
 
 _SAMPLED_DRAWS = 1000
-_HELD_CELLS = 2**24
 _UNSIGNED = ("inclusion", "trait_effects")
 
 
@@ -132,7 +131,7 @@ class Posterior(Result):
         variables: Labels = None,
     ) -> Interval:
         """The central credible interval of each entry of the answer called `name`."""
-        levels = _central(prob)
+        levels = central_levels(prob)
         if name in moments.FORMS:
             return Interval(*self._matrices(name, group, variables, levels))
         known = [
@@ -174,20 +173,10 @@ class Posterior(Result):
         prob: float = 0.9,
     ) -> Interval:
         """A central predictive interval for every cell, noise included."""
-        cases, levels = self._cases(data, covariates, groups, offset), _central(prob)
-        predictor = self._predictor(self._fit)
-        pieces = cases.split(_HELD_CELLS // (_SAMPLED_DRAWS * len(self._fit.variables)))
-        ends = [
-            np.quantile(
-                predictor.replicates(rows, _SAMPLED_DRAWS), levels, 0, method="inverted_cdf"
-            )
-            for rows in pieces
-        ]
+        cases, levels = self._cases(data, covariates, groups, offset), central_levels(prob)
+        ends = self._predictor(self._fit).quantiles(cases, levels)
         return Interval(
-            *(
-                pd.DataFrame(end, cases.table.index, self._fit.variables)
-                for end in np.concatenate(ends, 1)
-            )
+            *(pd.DataFrame(end, cases.table.index, self._fit.variables) for end in ends)
         )
 
     def sample_predictive(
@@ -383,7 +372,7 @@ class Posterior(Result):
         return ValueError(f"{question} has no meaning for {self._fit.attrs['prior']}: {reason}.")
 
 
-def _central(prob: float) -> tuple[float, float]:
+def central_levels(prob: float) -> tuple[float, float]:
     if not 0 < prob < 1:
         raise ValueError(f"prob must be between 0 and 1, such as 0.9, not {prob!r}.")
     return (1 - prob) / 2, (1 + prob) / 2

@@ -1,7 +1,7 @@
 """Predicting and scoring rows, a block of draws and a block of rows at a time."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +16,8 @@ from torchfa.posterior.conditioning import Conditional, condition
 from torchfa.posterior.stored import StoredFit
 
 _BLOCK_CELLS = 2**18
-_LEAST_DRAWS = 200
+_HELD_CELLS = 2**24
+_LEAST_DRAWS, _QUANTILE_DRAWS = 200, 1000
 # How many cells, over all draws, an answer may work through before it thins the draws.
 _EXACT_CELLS, _BOUNDED_CELLS = 2e8, 4e6
 
@@ -98,6 +99,18 @@ class Predictor:
             means.append((total / count).numpy())
         return np.concatenate(means)
 
+    def quantiles(self, cases: Cases, levels: Sequence[float]) -> np.ndarray:
+        """(level, row, variable), of replicates. Each is a value that the cell can take."""
+        draws = min(self._affordable_draws(cases), _QUANTILE_DRAWS)
+        pieces = cases.split(_HELD_CELLS // (draws * len(self.levels)))
+        ends = []
+        for rows in pieces:
+            ordered = np.sort(np.moveaxis(self.replicates(rows, draws), 0, -1).copy())
+            # Order statistic i of m draws has, on average, i / (m + 1) of the mass below it.
+            places = np.rint(np.multiply(levels, ordered.shape[-1] + 1)).astype(int) - 1
+            ends.append(np.moveaxis(ordered.take(places, -1, mode="clip"), -1, 0))
+        return np.concatenate(ends, 1)
+
     def replicates(self, cases: Cases, most: int) -> np.ndarray:
         """(draw, row, variable): new outcomes for every cell, from each row's own scores."""
         return np.concatenate(list(self.replicate_blocks(cases, most)))[:most]
@@ -108,7 +121,7 @@ class Predictor:
             latent = torch.baddbmm(
                 draws.mean, scores.take_along_dim(chosen, 1)[:, 0], draws.loadings.mT
             )
-            latent.addcmul_(draws.spread, self.random.normal(latent.shape))
+            latent.addcmul_(draws.spread, self.random.normal(latent.shape, torch.float32))
             yield outcomes.observed(
                 latent, draws.cuts[:, None], self.likelihoods, self.levels
             ).numpy()

@@ -10,7 +10,7 @@ import xarray as xr
 
 from torchfa.data.table import listing
 from torchfa.posterior import alignment, moments
-from torchfa.posterior.posterior import Interval, Labels, Posterior, _central
+from torchfa.posterior.posterior import Interval, Labels, Posterior, central_levels
 from torchfa.posterior.simplex_prediction import SimplexPredictor, Subspace
 from torchfa.samplers.trace import MEMORY_BUDGET
 
@@ -90,7 +90,11 @@ class SimplexPosterior(Posterior, family="simplex"):
     ) -> Interval:
         if name != "loadings":
             return super().interval(name, prob, group=group, variables=variables)
-        at, levels, vertices = self._positions(variables), _central(prob), self._aligned_vertices
+        at, levels, vertices = (
+            self._positions(variables),
+            central_levels(prob),
+            self._aligned_vertices,
+        )
         pieces = np.array_split(at, 1 + len(at) * vertices[..., 0].size // _BLOCK_ENTRIES)
         ends = [np.quantile(self._subspace.signatures(vertices, p), levels, 0) for p in pieces]
         labels = self._fit.variables[at]

@@ -9,11 +9,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from torchfa.model import simplex_densities as densities
 from torchfa.posterior.cases import Cases
 from torchfa.posterior.prediction import Predictor
 from torchfa.posterior.simplex_rows import ProjectedRows, propose_scores
 from torchfa.posterior.stored import StoredFit
-from torchfa.priors.beg import densities
 
 Draws = dict[str, np.ndarray]
 

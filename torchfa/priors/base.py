@@ -39,6 +39,8 @@ class Prior(ABC):
     `n_factors` fixes the rank and `max_factors` caps it; with neither, capacity grows in warm-up.
     """
 
+    n_factors: int | None = None
+    max_factors: int | None = None
     family = "gaussian"  # which predictive density the draws define
     symmetry = "rotation"  # what alignment may do to a draw
     standardize: bool | None = True  # True: per column; False: one scale for all; None: no scale

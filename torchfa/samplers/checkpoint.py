@@ -157,7 +157,7 @@ class Checkpoint:
         for name in dict.fromkeys([*self.settings, *saved["settings"]]):
             old, new = saved["settings"].get(name, b""), self.settings.get(name, b"")
             if new is not None and new != old:
-                digest = isinstance(new, bytes)
+                digest = isinstance(new, bytes) or isinstance(old, bytes)
                 differences.append(f"other {name}" if digest else f"{name} {old}, not {new}")
         if saved["draws"] > self.trace.draws:
             differences.append(f"draws {saved['draws']}, which can be raised but not lowered")

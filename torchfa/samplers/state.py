@@ -114,12 +114,13 @@ class State(Generic[Data]):
         return {
             "values": dict(self._values),
             "sizes": self.sizes,
+            "dtype": self.dtype,
             "generators": generators,
             "recoveries": self.recoveries,
         }
 
     def restore(self, exported: Mapping[str, Any]) -> None:
-        self.sizes = dict(exported["sizes"])
+        self.sizes, self.dtype = dict(exported["sizes"]), exported["dtype"]
         self._values = {name: value.to(self.device) for name, value in exported["values"].items()}
         self.recoveries = exported["recoveries"].to(self.device)
         for stream, position in zip(

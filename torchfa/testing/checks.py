@@ -36,6 +36,12 @@ def check_contract(prior: Prior, data: Any = None, **settings: Any) -> None:
         Gibbs(state, sampler.schedule).run()
     except (KeyError, ValueError, TypeError, NonFiniteError) as error:
         raise AssertionError(error.args[0]) from error
+    except RuntimeError as error:
+        if "size of tensor" in str(error):
+            error.add_note(
+                "Tensors are (chain, variable, factor): give a per-column one [:, None]."
+            )
+        raise
     for step in sampler.schedule[-1].steps:
         before = {name: (state[name], state[name].clone()) for name in state.variables}
         with torch.inference_mode():

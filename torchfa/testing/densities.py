@@ -34,7 +34,8 @@ def check_log_prob(prior: Prior, data: Any = None, **settings: Any) -> None:
             if not abs(z) < LARGEST_Z + 1:
                 raise AssertionError(
                     f"{method} draws {name!r} too {'small' if z > 0 else 'large'} for log_prob "
-                    f"and loading_precision (z = {z:.1f})."
+                    f"and loading_precision (z = {z:.1f}). Either it is wrong or log_prob is, "
+                    "which must leave out the density of the loadings."
                 )
         for _ in range(3):
             state.update(prior.conditional_update(state))

@@ -11,7 +11,7 @@ import torch
 
 from torchfa.data.encoding import Encoding, Inputs
 from torchfa.data.table import listing, numeric_table, refuse_cells, refuse_columns
-from torchfa.priors.beg.densities import log_face_masses
+from torchfa.model.simplex_densities import log_face_masses
 from torchfa.priors.beg.mixtures import Mixtures
 
 # Noise variances, relative to the first principal component's.

@@ -9,7 +9,7 @@ import math
 import torch
 from torch import Tensor
 
-from torchfa.priors.beg.densities import log_any_present
+from torchfa.model.simplex_densities import log_any_present
 from torchfa.priors.beg.mixtures import Mixtures, vertex_prior
 from torchfa.priors.beg.pairs import Pair, choose, random_factors, take
 from torchfa.samplers import State, Update

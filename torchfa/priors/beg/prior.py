@@ -8,9 +8,9 @@ from torch import Tensor
 
 from torchfa.data.encoding import Inputs
 from torchfa.model.observations import Observations
+from torchfa.model.simplex_densities import exchangeable_log_density
 from torchfa.priors.base import Prior, require_positive
 from torchfa.priors.beg import conditionals, forward, moves
-from torchfa.priors.beg.densities import exchangeable_log_density
 from torchfa.priors.beg.encoding import MixtureEncoding, known_signatures, mixture_table
 from torchfa.priors.beg.mixtures import Mixtures, log_likelihood, residual_squares, vertex_prior
 from torchfa.priors.beg.warmup import annealing, start, start_at_the_count, tally_count

@@ -10,8 +10,8 @@ from torchfa.data.encoding import Inputs
 from torchfa.kernels.random import RandomStream
 from torchfa.kernels.truncated import truncated_normal
 from torchfa.model.observations import Observations
+from torchfa.model.simplex_densities import log_truncations, sequential_log_density
 from torchfa.priors.beg import conditionals
-from torchfa.priors.beg.densities import log_truncations, sequential_log_density
 from torchfa.priors.beg.encoding import MixtureEncoding
 from torchfa.priors.beg.mixtures import Mixtures
 from torchfa.priors.beg.pairs import Pair, random_factors

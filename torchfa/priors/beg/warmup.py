@@ -69,4 +69,5 @@ def tally_count(state: State) -> Update:
 def start_at_the_count(state: State[Mixtures]) -> Update:
     """Start again, with the number of factors that the chains together visited most."""
     state.update(tally_count(state))
-    return start(state, 1 + int(state["count_visits"].sum(0).argmax()))
+    visits = state.data.teams.sum(state["count_visits"].sum(0))
+    return start(state, 1 + int(visits.argmax()))

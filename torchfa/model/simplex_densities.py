@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 import torch
-from scipy.signal import fftconvolve
 from torch import Tensor
 
 _GRID = 4001
@@ -21,7 +20,8 @@ def log_face_masses(alpha: float, largest: int) -> np.ndarray:
         term = total = np.exp(tilt * grid - grid**2 / (2 * alpha**2))
         for _ in range(size - 1):
             ends = (total[0] * term + term[0] * total) / 2
-            total = step * (fftconvolve(total, term)[:_GRID] - ends)
+            spectrum = np.fft.rfft([total, term], 2 * _GRID).prod(0)
+            total = step * (np.fft.irfft(spectrum)[:_GRID] - ends)
         logs[size] = np.log(total[-1]) - tilt
     return logs
 
