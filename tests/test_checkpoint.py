@@ -1,6 +1,7 @@
 import errno
 import os
 import signal
+import time
 
 import pytest
 import torch
@@ -100,6 +101,7 @@ def test_a_full_disk_loses_neither_the_run_nor_the_last_checkpoint(often, tmp_pa
 
 
 def test_signals_save_first(tmp_path):
+    handler = signal.getsignal(signal.SIGINT)
     with pytest.raises(SystemExit):
         quick_fit(
             DATA,
@@ -114,7 +116,7 @@ def test_signals_save_first(tmp_path):
     )
     assert partial.draws("loadings").sizes["draw"] == 10
     assert first_sweep_and_result(tmp_path)[0] == 40
-    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    assert signal.getsignal(signal.SIGINT) is handler
 
 
 @pytest.mark.parametrize(
@@ -143,6 +145,7 @@ def test_a_hyperparameter_that_the_repr_hides_is_compared_too(tmp_path):
 
 def test_curves_continue_across_a_resume(often, tmp_path):
     broken_fit(tmp_path / "saved", 20, log_dir=tmp_path)
+    time.sleep(1)  # TensorBoard reads files in the order of their names, which hold the second
     quick_fit(DATA, checkpoint=tmp_path / "saved", log_dir=tmp_path)
     events = EventAccumulator(str(tmp_path / "fit_1" / "chain_0")).Reload()
     assert [event.step for event in events.Scalars("trace/noise_rate")] == list(range(50))

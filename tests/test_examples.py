@@ -52,3 +52,4 @@ def test_ant_counts(public_data):
         counts, SIS(meta=traits), likelihood="count", covariates=sites, warmup=300, draws=200
     )
     assert np.log1p(fitted.predict()).stack().corr(np.log1p(counts).stack()) > 0.7
+    assert (fitted.predict().mean() < 3 * counts.mean() + 1).all()

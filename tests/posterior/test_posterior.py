@@ -125,7 +125,11 @@ def test_arrays_over_the_budget_are_thinned_into_their_own_group(truth, tmp_path
     assert loaded.draws("covariance").sizes["draw"] == 200
     whole = torchfa.fit(truth.data, warmup=100, draws=200, seed=0, device="cpu", progress=False)
     assert loaded.draws("scores").equals(whole.draws("scores").sel(draw=kept))
-    assert np.abs(loaded.scores() - whole.scores()).mean(axis=None) < 0.05
+    width = np.subtract(*whole.interval("scores", 0.68)[::-1]).mean(axis=None) / 2
+    assert (
+        np.abs(loaded.scores() - whole.scores()).mean(axis=None)
+        < 2 * width / (4 * len(kept)) ** 0.5
+    )
 
 
 def test_foreign_and_later_files_are_refused(posterior, tmp_path):

@@ -72,9 +72,9 @@ def test_expected_values_are_the_means_of_replicates(likelihood):
     for data in (None, truth.data):
         replicates = fitted.sample_predictive(data, draws=800)
         assert replicates.shape == (800, 80, 6)
-        np.testing.assert_allclose(
-            fitted.predict(data).mean(), replicates.mean(["draw", "row"]), rtol=0.03, atol=0.02
-        )
+        capped = replicates.clip(max=10 * (truth.data.max().to_numpy() + 2)).mean("row")
+        errors = fitted.predict(data).mean().to_numpy() - capped.mean("draw")
+        assert (np.abs(errors) < 5 * capped.std("draw") / 800**0.5).all()
     assert fitted.predict().corrwith(fitted.predict(truth.data)).min() > 0.9
 
 

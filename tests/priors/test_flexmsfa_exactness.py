@@ -10,8 +10,8 @@ from scipy import special, stats
 
 from tests.model.test_latent_exactness import COLUMNS, problem
 from tests.support import joint_draw
+from torchfa.kernels.row_systems import RowSystems
 from torchfa.priors.flexmsfa import FlexMSFA, columns, roles
-from torchfa.priors.flexmsfa.row_systems import RowSystems
 from torchfa.testing import check_capture, check_geweke, check_seeding
 
 GROUPS = list("aabbbc")

@@ -56,7 +56,9 @@ class RandomStream:
         ratio = 1 + half + half.sqrt() * (2 + half).sqrt()
         return mean * ratio.where(self._uniform_like(mean) * (1 + ratio) < 1, 1 / ratio)
 
-    def capped_gamma(self, shape: float, rate: Tensor, cap: Tensor, current: Tensor) -> Tensor:
+    def capped_gamma(
+        self, shape: Tensor | float, rate: Tensor, cap: Tensor, current: Tensor
+    ) -> Tensor:
         """Update `current`, leaving Gamma(shape, rate) truncated to (0, cap] invariant.
 
         A plain draw is kept if it is under the cap. Otherwise the mass sits against the cap, and a

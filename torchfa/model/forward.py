@@ -48,12 +48,12 @@ def draw_data(state: State) -> Update:
     if state.data.intervals is None:
         state.data = dataclasses.replace(state.data, values=values)
     else:
-        state.data = dataclasses.replace(state.data, intervals=_coarsen(state, values))
+        state.data = dataclasses.replace(state.data, intervals=coarsen(state, values))
     state.forget_derived()
     return {"latent": values} if "latent" in state else {}
 
 
-def _coarsen(state: State, latent: Tensor) -> Intervals:
+def coarsen(state: State, latent: Tensor) -> Intervals:
     """Observe `latent` as the present table is observed; counts get unit steps above zero."""
     old = state.data.intervals
     cuts = state.get("cut_points", state.full(["variable", "cut"], 0))

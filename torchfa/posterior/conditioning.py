@@ -36,7 +36,7 @@ def condition(
     which is exact, with equal weights, if every cell is exact or missing. Scores where `on` (draw,
     row, factor) is False play no part, and are zero.
     """
-    cells = _Cells(lower, upper)
+    cells = RowCells(lower, upper)
     mode = loadings.new_zeros((*lower.shape[:2], loadings.shape[2]))
     on = torch.ones_like(mode[:, :1]) if on is None else on.to(mode.dtype)
     for _ in range(_NEWTON_STEPS):
@@ -71,7 +71,7 @@ def _times(rows: Tensor, matrices: Tensor) -> Tensor:
     )
 
 
-class _Cells:
+class RowCells:
     def __init__(self, lower: Tensor, upper: Tensor) -> None:
         self.exact = lower[:1] == upper[:1]
         self.complete = bool(self.exact.all())

@@ -10,10 +10,10 @@ from torch.nn.functional import logsigmoid
 
 from torchfa.kernels.linalg import identity_like, inverse_cholesky
 from torchfa.kernels.random import RandomStream
+from torchfa.kernels.row_systems import RowSystems
 from torchfa.posterior.cases import Cases
-from torchfa.posterior.conditioning import Conditional, _Cells, condition
+from torchfa.posterior.conditioning import Conditional, RowCells, condition
 from torchfa.posterior.prediction import Parameters, Predictor
-from torchfa.priors.flexmsfa.row_systems import RowSystems
 
 MOST_ENUMERATED = 6
 _SAMPLED_PATTERNS = 4
@@ -108,7 +108,7 @@ class GatedPredictor(Predictor):
     def _quadratic(self, loadings: Tensor, lower: Tensor, upper: Tensor) -> tuple[Tensor, Tensor]:
         """The log likelihood of the scores around their mode with all gates open: its curvature
         (draw, row or 1, factor, factor) and its linear term (draw, row, factor)."""
-        cells, mean = _Cells(lower, upper), torch.zeros_like(lower)
+        cells, mean = RowCells(lower, upper), torch.zeros_like(lower)
         if cells.any_bounded:
             mean = condition(self.random, loadings, lower, upper).scores.mean(1) @ loadings.mT
         slope, curvature = cells.derivatives(mean)

@@ -6,15 +6,23 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from torchfa.kernels.truncated import log_normal_mass
+
 _SUMMED_COUNTS = 12
 
 
 def expected(
-    mean: Tensor, spread: Tensor, cuts: Tensor, likelihoods: np.ndarray, levels: np.ndarray
+    mean: Tensor,
+    spread: Tensor,
+    cuts: Tensor,
+    likelihoods: np.ndarray,
+    levels: np.ndarray,
+    ceiling: Tensor,
 ) -> Tensor:
     """The expected outcome of latent N(`mean`, `spread`^2) values, (draw, ..., variable).
 
-    `spread` and `cuts` (..., variable, cut) broadcast against `mean`.
+    `spread` and `cuts` (..., variable, cut) broadcast against `mean`. Counts over
+    `ceiling` are taken as equal to it.
     """
     graded, counted = ~np.isnan(levels[:, 0]), likelihoods == "count"
     outcome = mean.clone()
@@ -26,10 +34,10 @@ def expected(
         centre, width = mean[..., counted], spread[..., counted]
         # E y = sum_k P(z >= log k); past the first terms the sum is as good as an integral.
         edge = _SUMMED_COUNTS + 0.5
-        beyond = (centre - math.log(edge)) / width
-        total = (centre + width**2 / 2).exp() * _normal_cdf(beyond + width) - edge * _normal_cdf(
-            beyond
-        )
+        top = ceiling[..., counted]
+        low, high = (math.log(edge) - centre) / width, (top.log() - centre) / width
+        between = (centre + width**2 / 2 + log_normal_mass(low - width, high - width)).exp()
+        total = between + top * _normal_cdf(-high) - edge * _normal_cdf(-low)
         for count in range(1, _SUMMED_COUNTS + 1):
             total += _normal_cdf((centre - math.log(count)) / width)
         outcome[..., counted] = total

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -85,14 +86,19 @@ class Predictor:
     def expected(self, cases: Cases) -> np.ndarray:
         means = []
         for rows in cases.split(_BLOCK_CELLS // len(self.levels)):
-            total, count = torch.zeros(()), 0
+            total, count, ceiling = torch.zeros(()), 0, self._count_ceiling(rows)
             for draws, (scores, log_weights) in self.scores(rows, self._affordable_draws(cases)):
                 for sample, weight in zip(
                     scores.unbind(1), log_weights.softmax(1).unbind(1), strict=True
                 ):
                     latent = torch.baddbmm(draws.mean, sample, draws.loadings.mT)
                     cells = outcomes.expected(
-                        latent, draws.spread, draws.cuts[:, None], self.likelihoods, self.levels
+                        latent,
+                        draws.spread,
+                        draws.cuts[:, None],
+                        self.likelihoods,
+                        self.levels,
+                        ceiling,
                     )
                     total = total + cells.mul_(weight[..., None]).sum(0)
                 count += len(scores)
@@ -154,6 +160,15 @@ class Predictor:
                 mean = mean + self._error_of_the_center(loadings, spread)
             cuts = stored.get("cut_points", np.zeros((*loadings.shape[:2], 1)))
             yield Parameters(mean, loadings, spread, torch.from_numpy(cuts), stored)
+
+    def _count_ceiling(self, cases: Cases) -> Tensor:
+        """A log-normal whose variance is uncertain has no finite mean, so counts need a ceiling."""
+        more_effort = (cases.side["offset"] - self.fit.constant("offset").max(0)).clip(0, 100)
+        return torch.from_numpy(10 * (self._largest + 2) * np.exp(more_effort))
+
+    @cached_property
+    def _largest(self) -> np.ndarray:
+        return np.nanmax(self.fit.data, 0)
 
     def _error_of_the_center(self, loadings: Tensor, spread: Tensor) -> Tensor:
         """The sampler plugs in the column means. Scoring the same rows must pay for them."""

@@ -12,9 +12,9 @@ import torch
 from torch import Tensor
 
 from torchfa.kernels.linalg import cholesky, identity_like, inverse_cholesky
+from torchfa.kernels.row_systems import RowSystems
 from torchfa.model import statistics
 from torchfa.priors.flexmsfa.gates import Gates
-from torchfa.priors.flexmsfa.row_systems import RowSystems
 from torchfa.samplers import State, Update
 
 WIDEST_BLOCK = 12

@@ -34,7 +34,7 @@ def update(state: State, learn_rate: bool) -> Update:
     total = state["noise_variance"][:, None] + state["group_noise"]
     residuals = _cell_residuals(state, mean, total.sqrt().to(state.dtype)[:, data.group])
     precision = state.random.capped_gamma(
-        1 + data.group_sizes[:, None] / 2,  # type: ignore[arg-type]
+        1 + data.group_sizes[:, None] / 2,
         rate[:, None, None] + data.by_group(residuals.square().mT).mT / 2,
         1 / noise.noise_floor(state)[..., None, :],
         1 / total,
@@ -61,7 +61,7 @@ def add_to_data(state: State, values: Tensor) -> None:
     """Observe the latent `values` through the groups' noise, for tests of the sampler."""
     spread = state["group_noise"][:, state.data.group].sqrt()
     cells = values + spread * state.random.normal(values.shape)
-    state.data = dataclasses.replace(state.data, intervals=forward._coarsen(state, cells))
+    state.data = dataclasses.replace(state.data, intervals=forward.coarsen(state, cells))
 
 
 def _split(state: State, total: Tensor) -> dict[str, Tensor]:
