@@ -133,6 +133,12 @@ def test_a_non_finite_chain_keeps_the_draws_before_it(truth, tmp_path, logged):
     assert np.isfinite(caught.value.posterior.covariance()).all(axis=None)
 
 
+def test_a_failing_callback_keeps_the_draws_before_it(truth):
+    with pytest.raises(ZeroDivisionError) as caught:
+        quick_fit(truth.data, callbacks=[lambda state, sweep: 1 / (sweep.number - 34)])
+    assert caught.value.posterior.draws("loadings").sizes["draw"] == 5
+
+
 def test_ctrl_c_returns_the_draws_so_far(truth):
     def interrupt(state, sweep):
         if sweep.stage.sampling and sweep.position == 9:
@@ -148,7 +154,7 @@ def test_tensorboard_gets_curves_histograms_diagnostics_and_a_picture(truth, tmp
     chain = EventAccumulator(str(tmp_path / "fit_1" / "chain_1")).Reload()
     wanted = "log_likelihood n_factors noise_variance_mean column_variance_mean sweeps_per_second"
     assert {f"trace/{name}" for name in wanted.split()} <= set(chain.Tags()["scalars"])
-    assert "loadings" in chain.Tags()["histograms"]
+    assert "values/loadings" in chain.Tags()["histograms"]
     rates = [event.value for event in chain.Scalars("trace/noise_rate")]
     np.testing.assert_allclose(rates[30:], logged.draws("noise_rate")[1], rtol=1e-6)
     together = EventAccumulator(str(tmp_path / "fit_1" / "all_chains")).Reload()

@@ -147,9 +147,10 @@ class Sampler:
         except KeyboardInterrupt:
             if not len(self.trace):
                 raise
-        except NonFiniteError as error:
-            if self._all.count == 1 and self.trace.collect(error.sweep):
-                error.posterior = self.posterior(error.sweep)
+        except Exception as error:
+            end = error.sweep if isinstance(error, NonFiniteError) else math.inf
+            if self._all.count == 1 and self.trace.collect(end):
+                error.posterior = self.posterior(end)  # type: ignore[attr-defined]
                 error.add_note("The draws made before that are in this error's `posterior`.")
             raise
         posterior = self.posterior()
@@ -171,9 +172,7 @@ class Sampler:
             folder = folder / f"process_{self._all.rank}"
         table = self.encoding.table
         arrays = {"data": table, "row labels": table.index, "column labels": table.columns}
-        arrays |= {
-            name.replace("_", " "): entry[1] for name, entry in self.encoding.constants().items()
-        }
+        constants = self.encoding.constants().items()
         settings = {
             **{name: self._record()[name] for name in ("prior", "warmup", "thin", "dtype")},
             **{
@@ -186,6 +185,7 @@ class Sampler:
             "device": self.state.device.type,
             "processes": f"{self._all.count} {self._split if self._all.count > 1 else ''}".strip(),
             **{name: _digest(values) for name, values in arrays.items()},
+            **{name.replace("_", " "): _digest(entry[1], True) for name, entry in constants},
             "steps": _digest([str(step) for stage in self.schedule for step in stage.steps]),
         }
         saver = Checkpoint(
@@ -241,8 +241,10 @@ class Sampler:
         }
 
 
-def _digest(values: Any) -> bytes:
+def _digest(values: Any, rounded: bool = False) -> bytes:
     array = np.asarray(values)
+    if rounded and array.dtype.kind == "f":  # the last bits of a computed value vary by machine
+        array = array.astype(np.float32)
     content = (
         repr(array.tolist()).encode()
         if array.dtype.kind in "OUMm"

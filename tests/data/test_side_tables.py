@@ -152,3 +152,20 @@ def test_sis_finds_the_trait_behind_a_factor():
     assert lower.loc["mass", "F1"] < 0 < upper.loc["mass", "F1"]
     with pytest.raises(ValueError, match="meta has no row for 'species0'"):
         torchfa.Sampler(data, SIS(meta=traits[1:]))
+
+
+def test_codes_in_text_are_categories_and_rounding_is_not_variation(survey):
+    covariates = pd.DataFrame({"batch": list("1234") * 50, "dose": [0.1 + 0.2, 0.3] * 100})
+    fitted = quick_fit(survey[0].to_numpy(), covariates=covariates)
+    assert list(fitted.coefficients()) == ["intercept", "batch[2]", "batch[3]", "batch[4]"]
+    as_floats = covariates.assign(batch=covariates.batch.astype(float))
+    assert fitted.predict(covariates=as_floats).equals(fitted.predict(covariates=covariates))
+
+
+def test_ordered_text_in_new_rows_is_read_by_name(survey):
+    data = survey[0].assign(x1=pd.qcut(survey[0].x1, 3, ["low", "middle", "high"]))
+    fitted, new = quick_fit(data, likelihood={"x1": "ordinal"}), data[data.x1 > "low"][:5]
+    for recoded in (new.x1.cat.remove_unused_categories(), new.x1.astype(str)):
+        assert fitted.log_predictive(new.assign(x1=recoded)).equals(fitted.log_predictive(new))
+    with pytest.raises(ValueError, match="'x1' of data holds text: 'huge'"):
+        fitted.predict(new.assign(x1="huge"))

@@ -34,7 +34,7 @@ class Tape(TorchDispatchMode):
                     old.copy_(new)
 
 
-def capture_on_tape(state, sweep):
+def capture_on_tape(state, sweep, earlier):
     generators = [state.random.generator, state.row_random.generator]
     positions = [generator.get_state() for generator in generators]
     before = [(state[name], state[name].clone()) for name in state.variables]

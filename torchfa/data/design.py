@@ -51,7 +51,7 @@ class Design:
     def of(cls, frame: pd.DataFrame, name: str) -> Self:
         """Learn the terms of `frame`. Constant columns are left out: the intercept has them."""
         _refuse_gaps(frame, name)
-        varying = [column for _, column in frame.items() if column.nunique() > 1]
+        varying = [column for _, column in frame.items() if _varies(column)]
         return cls.expand(frame, {str(each.name): _levels(each, name) for each in varying}, name)
 
     @classmethod
@@ -65,7 +65,7 @@ class Design:
             if levels is None:
                 columns.append((source, numeric_table(frame[[source]], name).to_numpy()[:, 0]))
                 continue
-            text = frame[source].astype(str)
+            text = _as_text(frame[source])
             if len(unseen := text[~text.isin(levels)].unique()):
                 raise ValueError(
                     f"Column {source!r} of {name} holds {listing(unseen)}, which the fit never "
@@ -99,14 +99,31 @@ def _refuse_gaps(frame: pd.DataFrame, name: str) -> None:
     refuse_cells(frame, frame.isna().to_numpy(bool), f"of {name} is missing", remedy)
 
 
+def _varies(column: pd.Series) -> bool:
+    if types.is_float_dtype(column) and np.isfinite(column).all():  # by more than rounding
+        return column.max() - column.min() > 1e-13 * column.abs().max()
+    return column.nunique() > 1
+
+
+def _as_text(values: Any) -> pd.Series:
+    """1 and 1.0 are the same level."""
+    whole = (
+        int(each) if isinstance(each, float) and each.is_integer() else each for each in values
+    )
+    return pd.Series([str(each) for each in whole], dtype=object)
+
+
 def _levels(column: pd.Series, name: str) -> list[str] | None:
     if isinstance(column.dtype, pd.CategoricalDtype):
-        return [str(level) for level in column.cat.remove_unused_categories().cat.categories]
+        return list(_as_text(column.cat.remove_unused_categories().cat.categories))
     if not (types.is_string_dtype(column) or types.is_object_dtype(column)):
         return None
-    if pd.to_numeric(column.astype(object), errors="coerce").notna().mean() > 0.8:
+    numbers = pd.to_numeric(column.astype(object), errors="coerce")
+    is_text = types.infer_dtype(column) == "string"
+    codes = is_text and (numbers % 1 == 0).all() and column.nunique() <= len(column) / 2
+    if numbers.notna().mean() > 0.8 and not codes:
         return None  # numbers, in which a stray piece of text is a slip to be named
-    levels = sorted(column.astype(str).unique())
+    levels = sorted(_as_text(column).unique())
     if len(levels) > max(10, 0.9 * len(column)):
         raise ValueError(
             f"Column {column.name!r} of {name} holds {len(levels)} different texts in "

@@ -10,7 +10,7 @@ import torch
 
 from torchfa.data import likelihoods as columns
 from torchfa.data.design import Design, join
-from torchfa.data.table import has_labels, numeric_table, refuse_cells, refuse_columns
+from torchfa.data.table import has_labels, numeric_table, ordered_text, refuse_cells, refuse_columns
 from torchfa.model.identified import sample_pairs
 from torchfa.model.observations import Intervals, Observations
 
@@ -59,6 +59,7 @@ class Encoding:
     """The sampler's latent values are `(user's latent values - offset - center) / scale`.
 
     `designs` maps the name of an axis to the regressors along it, such as "covariate".
+    `categories` has the names behind the codes of ordered text columns.
     """
 
     table: pd.DataFrame
@@ -68,6 +69,7 @@ class Encoding:
     levels: np.ndarray
     offset: np.ndarray
     designs: dict[str, Design] = field(default_factory=dict)
+    categories: dict[str, list[str]] = field(default_factory=dict, kw_only=True)
 
     @classmethod
     def of(cls, inputs: Inputs, standardize: bool | None) -> Self:
@@ -83,6 +85,8 @@ class Encoding:
 
         levels = columns.find_levels(table, likelihoods)
         encoding = cls(table, center, spread, likelihoods, levels, offset)
+        if isinstance(inputs.data, pd.DataFrame):
+            encoding.categories.update(ordered_text(inputs.data))
         if inputs.covariates is not None:
             covariates = join(inputs.covariates, table.index, inputs.labelled, "covariates")
             encoding.designs["covariate"] = Design.of(covariates, "covariates")
@@ -155,7 +159,11 @@ class Encoding:
             "center": ("variable", self.center),
             "scale": ("variable", self.scale),
             "likelihood": ("variable", self.likelihoods),
-            "levels": (("variable", "level"), self.levels),
+            "levels": (
+                ("variable", "level"),
+                self.levels,
+                {"categories": json.dumps(self.categories)},
+            ),
             "offset": (("offset_row", "offset_variable"), self.offset),
         }
         for axis, design in self.designs.items():

@@ -89,17 +89,24 @@ def _is_real(dtype: Any) -> bool:
     return types.is_numeric_dtype(dtype) and not types.is_complex_dtype(dtype)
 
 
+def ordered_text(frame: pd.DataFrame) -> dict[str, list[str]]:
+    """The categories of the columns that `numeric_table` turns into codes."""
+    found = ((label, dtype) for label, dtype in frame.dtypes.items() if _is_ordered_text(dtype))
+    return {str(label): [str(each) for each in dtype.categories] for label, dtype in found}
+
+
+def _is_ordered_text(dtype: Any) -> bool:
+    ordered = isinstance(dtype, pd.CategoricalDtype) and dtype.ordered
+    return bool(ordered) and not _is_real(dtype.categories.dtype)
+
+
 def _read_numbers(column: pd.Series, name: str) -> np.ndarray:
     where = f"Column {listing([column.name])} of {name}"
     if column.dtype.kind in "mMc" or isinstance(column.dtype, pd.PeriodDtype):
         raise ValueError(
             f"{where} holds {column.dtype} values, not real numbers. Drop it, or make it the index."
         )
-    if (
-        isinstance(column.dtype, pd.CategoricalDtype)
-        and column.cat.ordered
-        and not _is_real(column.cat.categories.dtype)
-    ):
+    if _is_ordered_text(column.dtype):
         return np.where(column.isna(), np.nan, column.cat.codes)
     numbers = pd.to_numeric(column.astype(object), errors="coerce")
     text = column[(numbers.isna() & column.notna()).to_numpy()]

@@ -147,5 +147,10 @@ class Observations:
     def scatter(self) -> Tensor:
         return self.shards.sum(self.values.mT @ self.values)
 
+    @cached_property
+    def design_gram(self) -> Tensor:
+        design = self.designs["covariate"]
+        return self.shards.sum(design.mT @ design)[None]
+
     def in_float64(self) -> Self:
         return dataclasses.replace(self, values=self.values.double())

@@ -91,10 +91,9 @@ def score_cross(state: State) -> Tensor:
     return _score_table(state) - score_design(state) @ state["coefficients"].mT
 
 
-@derived()
 def design_gram(state: State) -> Tensor:
     """`W' W`, (1, covariate, covariate), in float64."""
-    return row_products(state, design(state).mT[None], design(state))
+    return state.data.design_gram
 
 
 @derived("latent")

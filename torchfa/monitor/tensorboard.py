@@ -107,7 +107,7 @@ class TensorBoard:
             for chain, values in enumerate(array.now(state)[:_MOST_CHAINS].double()):
                 if values.numel() and values.isfinite().all():
                     self._writer(f"chain_{chain}").add_histogram(
-                        array.name, values, number, "doane"
+                        f"values/{array.name}", values, number, "doane"
                     )
         together = self._writer("all_chains")
         loadings = self.prior.picture(state)[None].cpu().numpy()

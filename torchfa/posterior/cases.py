@@ -84,13 +84,21 @@ def _with_fitted_columns(fit: StoredFit, inputs: Inputs) -> pd.DataFrame:
         raise ValueError(
             f"data needs rows of {len(fit.variables)} cells; its shape is {data.shape}."
         )
-    table = numeric_table(data).set_axis(fit.variables, axis=1)
+    table = numeric_table(_with_fitted_codes(data.set_axis(fit.variables, axis=1), fit.categories))
     refuse_non_counts(table, fit.constant("likelihood"))
     values, levels = table.to_numpy(), fit.constant("levels")
     known = np.isnan(values) | np.isnan(levels[:, 0])
     for level in levels.T:
         known |= values == level
-    refuse_cells(
-        table, ~known, "holds a value that the fit never saw", "Recode it, or set it to NaN"
-    )
+    remedy = "Set it to NaN, or fit again naming its likelihood: 'auto' takes two values as probit"
+    refuse_cells(table, ~known, "is not one of the levels that the fit saw", remedy)
     return table
+
+
+def _with_fitted_codes(data: pd.DataFrame, categories: dict[str, list[str]]) -> pd.DataFrame:
+    """Code ordered text by the fit's categories, whatever categories the new rows list."""
+    for label, dtype in data.dtypes.items():
+        if str(label) in categories and not pd.api.types.is_numeric_dtype(dtype):
+            codes = {name: code for code, name in enumerate(categories[str(label)])}
+            data[label] = [codes.get(str(cell), cell) for cell in data[label]]
+    return data

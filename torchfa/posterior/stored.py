@@ -43,6 +43,10 @@ class StoredFit:
             self.tree.children["constant_data"].dataset[f"{axis}_design"].attrs["terms"]
         )
 
+    @property
+    def categories(self) -> dict[str, list[str]]:
+        return json.loads(self.tree.children["constant_data"].dataset["levels"].attrs["categories"])
+
     def constant(self, name: str) -> np.ndarray:
         return self.tree.children["constant_data"].dataset[name].values
 

@@ -82,6 +82,11 @@ class MGP(Prior):
         rates = self._draw_rates(state, self.shapes(state), shrinkage)
         return {"local_precision": local, "shrinkage": shrinkage, "shrinkage_rate": rates}
 
+    def sweep(self, data: Observations, relaxation: float = 0.0) -> list[Step]:
+        # With many rows a weak column's scores hold its loadings tightly, so they need momentum.
+        tall = data.rows >= 20 * data.sizes["variable"]
+        return super().sweep(data, min(relaxation, -0.97) if tall and relaxation else relaxation)
+
     def scale_moves(self) -> list[Step]:
         return [Step("scale", self._scale), *[Step("collapsed rotation", self._rotate)] * 2]
 

@@ -20,6 +20,8 @@ from torchfa.priors.cusp import CUSP
 from torchfa.priors.registry import register_prior
 from torchfa.samplers import Quantity, Schedule, Stage, State, Step, Update, Variable
 
+_EXTRA_TURNS = 3
+
 
 @register_prior("sis")
 class SIS(CUSP):
@@ -108,6 +110,12 @@ class SIS(CUSP):
 
     def basis_moves(self, relaxation: float) -> list[Step]:
         return [Step("collapsed rotation", self._rotate)]
+
+    def sweep(self, data: Observations, relaxation: float = 0.0) -> list[Step]:
+        """Zeros rule out the shear, so loadings and scores take more turns, which are cheap."""
+        steps = super().sweep(data, relaxation)
+        turn = [step for step in steps if step.name in ("loadings", "scores")]
+        return [*steps, *turn * _EXTRA_TURNS]
 
     def quantities(self, state: State) -> list[Quantity]:
         def used_columns(state: State) -> Tensor:

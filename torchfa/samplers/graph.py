@@ -1,5 +1,6 @@
 """Replaying a sweep as a CUDA graph: one launch in place of a thousand."""
 
+import functools
 import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -48,15 +49,26 @@ class HostWaits(TorchDispatchMode):
         return result
 
 
-def capture_cuda(state: State, sweep: Callable[[], None]) -> Callable[[], None]:
-    """Record the kernels of `sweep` without running them; return the function that runs them."""
+def capture_cuda(state: State, sweep: Callable[[], None], earlier: Any) -> Callable[[], None]:
+    """Record the kernels of `sweep` without running them; return the function that runs them.
+
+    Graphs run one at a time, so this one shares its temporaries' memory with an `earlier` result.
+    """
+    pool = None if earlier is None else earlier.__self__.pool()
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.device(state.device):
         for stream in (state.random, state.row_random):
             graph.register_generator_state(stream.generator)
-        with torch.cuda.graph(graph, stream=torch.cuda.Stream(), capture_error_mode="thread_local"):
+        with torch.cuda.graph(
+            graph, pool, _capture_stream(state.device), capture_error_mode="thread_local"
+        ):
             sweep()
     return graph.replay
+
+
+@functools.cache
+def _capture_stream(device: torch.device) -> torch.cuda.Stream:
+    return torch.cuda.Stream(device)
 
 
 class GraphRunner:
@@ -115,7 +127,8 @@ class GraphRunner:
             self._store()
 
         try:
-            return self._capture(self.state, sweep), checksums[0]
+            earlier = next((replay for replay, _ in self._graphs.values()), None)
+            return self._capture(self.state, sweep, earlier), checksums[0]
         finally:
             # Tensors made during capture hold no values yet.
             self.state.update(self._buffers)
@@ -149,4 +162,5 @@ class GraphRunner:
 
     def _give_up(self, reason: str) -> None:
         self._eager = True
+        self._graphs.clear()
         warnings.warn(f"Running without a CUDA graph, which is slower: {reason}.", stacklevel=2)

@@ -150,14 +150,19 @@ class State(Generic[Data]):
         self.forget_derived()
 
 
-def derived(*sources: str) -> Callable[[Callable[[State], Result]], Callable[[State], Result]]:
-    """Cache a function of the state until one of the variables in `sources` is updated."""
+def derived(
+    first: str, *others: str
+) -> Callable[[Callable[[State], Result]], Callable[[State], Result]]:
+    """Cache a function of the state until one of the named variables is updated.
+
+    What depends on the data alone belongs on the data: a CUDA graph keeps its address.
+    """
 
     def decorate(compute: Callable[[State], Result]) -> Callable[[State], Result]:
         @functools.wraps(compute)
         def cached(state: State) -> Result:
             if compute not in state._derived:
-                state._derived[compute] = (frozenset(sources), compute(state))
+                state._derived[compute] = (frozenset((first, *others)), compute(state))
             return state._derived[compute][1]
 
         return cached
