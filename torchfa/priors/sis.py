@@ -38,7 +38,7 @@ class SIS(CUSP):
 
     symmetry = "signed permutation"
     default_warmup = 800
-    relaxation = -0.95
+    relaxation = -0.92
 
     def __init__(
         self,
@@ -106,7 +106,14 @@ class SIS(CUSP):
         return {**super().conditional_update(state), "trait_effects": effects.mT}
 
     scale_moves = CUSP.scale_moves
-    rank_moves = CUSP.rank_moves
+
+    def rank_moves(self, data: Observations) -> list[Step]:
+        # Behind latent cells, weak sparse columns come and go slowly.
+        return super().rank_moves(data) * (1 if data.intervals is None else 4)
+
+    def observation_steps(self, data: Observations, relaxation: float) -> list[Step]:
+        steps = super().observation_steps(data, relaxation)
+        return [dataclasses.replace(step, every=min(step.every, 3)) for step in steps]
 
     def basis_moves(self, relaxation: float) -> list[Step]:
         return [Step("collapsed rotation", self._rotate)]
