@@ -1,4 +1,4 @@
-"""The design of the BeG paper's Table 1, beside NMF, PCA and VCA, and its three figures.
+"""The design of the BeG paper's Table 1, beside its rivals, and the paper's three figures.
 
 128 samples of 256 genes mix 4 signatures in Dirichlet proportions, at 20 dB. BeG is told only that
 there are at most 9; the others are given the 4. Run it as `python -m examples.beg_simulation`.
@@ -11,6 +11,8 @@ import pandas as pd
 
 import torchfa
 from examples import beg_tools as tools
+from priors.beta_process import BetaProcess
+from priors.spike_and_slab import SpikeAndSlab
 from torchfa.priors import BeG
 
 parser = argparse.ArgumentParser(description=__doc__)
@@ -23,6 +25,8 @@ print(posterior.summary())
 
 estimates = {
     "BeG": tools.unmixed(posterior),
+    "NPBFA": tools.sparse_factors(data, BetaProcess(n_factors=4), truth),
+    "BFRM": tools.sparse_factors(data, SpikeAndSlab(n_factors=4), truth),
     "NMF": tools.nmf(data, 4),
     "PCA": tools.pca(data, truth),
     "VCA": tools.vca(data, 4),

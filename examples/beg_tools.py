@@ -8,6 +8,7 @@ import pandas as pd
 import torch
 from scipy.optimize import linear_sum_assignment, nnls
 
+import torchfa
 from torchfa.kernels.random import RandomStream
 from torchfa.priors.beg.warmup import extreme_rows
 
@@ -59,8 +60,19 @@ def vca(data, factors, seed=0):
 
 
 def pca(data, truth):
-    """Principal components are not proportions: each gets the best affine map to a true factor."""
-    mean, points, basis = _principal_components(data, len(truth.signatures))
+    return _as_proportions(*_principal_components(data, len(truth.signatures)), truth)
+
+
+def sparse_factors(data, prior, truth):
+    """A Gaussian factor model under one of the plug-in priors."""
+    posterior = torchfa.fit(data, prior, standardize=False, seed=1, progress=False)
+    basis = posterior.loadings().to_numpy().T
+    basis = basis / np.linalg.norm(basis, axis=1, keepdims=True)
+    return _as_proportions(data.mean().to_numpy(), posterior.scores().to_numpy(), basis, truth)
+
+
+def _as_proportions(mean, points, basis, truth):
+    """Centred scores are not proportions: each gets the best affine map to a true factor."""
     true = truth.proportions - truth.proportions.mean(0)
     unit = points / np.linalg.norm(points, axis=0)
     overlap = true.T @ unit

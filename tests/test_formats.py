@@ -17,7 +17,7 @@ FOLDER = Path(__file__).parent / "formats"
 ROWS, COLUMNS = np.arange(24)[:, None], np.arange(5)
 # Whole numbers, so that the table is the same to the last bit on any machine.
 TABLE = pd.DataFrame(
-    20 + ROWS % 6 * (COLUMNS - 1) + ROWS * (2 * COLUMNS + 3) % 5, columns=list("abcde")
+    20 + ROWS % 6 * (COLUMNS - 1) + ROWS * (COLUMNS + 1) % 7, columns=list("abcde")
 )
 FITS = {
     "gaussian": {
