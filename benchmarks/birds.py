@@ -87,6 +87,20 @@ def prediction(birds: Birds, priors: list[str], seed: int) -> Iterator[dict]:
         yield row
 
 
+def cross_validation(birds: Birds, priors: list[str], seed: int) -> Iterator[dict]:
+    """Five folds of the 2014 surveys, with 2 chains of 250 draws."""
+    data = birds.presence[birds.sites.Year == 2014]
+    settings = {
+        "covariates": birds.covariates,
+        "chains": 2,
+        "draws": 250,
+        "seed": seed,
+        "progress": False,
+    }
+    scores = {name: torchfa.cross_validate(data, birds.priors[name], **settings) for name in priors}
+    yield from torchfa.compare(scores).reset_index().to_dict("records")
+
+
 def _auc(score: pd.Series, present: pd.Series) -> float:
     wins = stats.mannwhitneyu(score[present], score[~present]).statistic
     return wins / (present.sum() * (~present).sum())
@@ -142,6 +156,7 @@ if __name__ == "__main__":
     studies = {
         "convergence": convergence(birds, options.priors, options.seed),
         "prediction": prediction(birds, options.priors, options.seed),
+        "cross-validation": cross_validation(birds, options.priors, options.seed),
         "peers": peers(birds, options.rscript, options.seed),
     }
     for study in options.studies:

@@ -32,7 +32,7 @@ def work(prior: str, folder: Path, sampling: Event) -> None:
 def run(prior: str, folder: Path, patience: float | None) -> float:
     """The seconds from the first sweep to the end, or to the kill after `patience` seconds."""
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["torchfa", "arviz_stats.base"])
+    context.set_forkserver_preload(["torchfa", "arviz_stats.base", "polyagamma"])
     sampling = context.Event()
     process = context.Process(target=work, args=(prior, folder, sampling))
     process.start()
@@ -48,7 +48,7 @@ def run(prior: str, folder: Path, patience: float | None) -> float:
 def study(root: Path) -> Iterator[dict]:
     for prior in torchfa.registered_priors():
         whole, broken, saves = root / f"{prior}-whole", root / f"{prior}-broken", []
-        seconds = run(prior, whole, None)
+        seconds = min(run(prior, folder, None) for folder in (root / f"{prior}-first", whole))
         for _ in range(10):
             run(prior, broken, random.uniform(0, seconds / 8))
             saves.append(max((int(path.stem[6:]) for path in broken.glob("state_*.pt")), default=0))

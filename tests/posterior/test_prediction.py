@@ -156,3 +156,25 @@ def test_the_best_draw_of_a_sparse_fit_has_exact_zeros():
 def test_a_question_without_an_answer_says_why(posterior, truth, question, message):
     with pytest.raises(ValueError, match=message):
         question(posterior, truth.data)
+
+
+@pytest.mark.parametrize("prior", ["cusp", "sis"])
+@pytest.mark.parametrize("rank", [0, 1])
+def test_every_answer_holds_at_low_ranks_and_after_loading(prior, rank, tmp_path):
+    data = torchfa.simulate(80, 8, rank, missing=0.05, seed=4).data
+    fitted = quick_fit(data, prior, warmup=100, draws=30)
+    fitted.save(tmp_path / "fit.nc")
+    loaded = torchfa.load(tmp_path / "fit.nc")
+    assert loaded.n_factors == rank
+    for question in (
+        lambda p: p.scores(data[:3]),
+        lambda p: p.map_loadings(),
+        lambda p: p.interval("loadings").lower,
+        lambda p: p.variance_explained(by_variable=True),
+        lambda p: p.predict(data),
+        lambda p: p.predict_interval().upper,
+        lambda p: p.check(),
+        lambda p: p.waic().pointwise,
+    ):
+        assert question(loaded).equals(question(fitted))
+        assert np.isfinite(question(loaded).to_numpy()).all()

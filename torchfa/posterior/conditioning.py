@@ -73,26 +73,28 @@ def _times(rows: Tensor, matrices: Tensor) -> Tensor:
 
 class RowCells:
     def __init__(self, lower: Tensor, upper: Tensor) -> None:
-        self.exact = lower[:1] == upper[:1]
-        self.complete = bool(self.exact.all())
-        self.values = lower if self.complete else lower.where(self.exact, 0)
-        self.bounded = ~self.exact[0] & (lower[0].isfinite() | upper[0].isfinite())
+        exact = lower[:1] == upper[:1]
+        self.values = lower if exact.all() else lower.where(exact, 0)
+        self.bounded = ~exact[0] & (lower[0].isfinite() | upper[0].isfinite())
         self.any_bounded = bool(self.bounded.any())
         if self.any_bounded:
             self.lower, self.upper = lower[:, self.bounded], upper[:, self.bounded]
+        # Rows that lack the same cells share one precision matrix.
+        alike = not self.any_bounded and (exact == exact[:, :1]).all()
+        self.exact = (exact[:, :1] if alike else exact).to(lower.dtype)
 
     def log_likelihood(self, mean: Tensor) -> Tensor:
-        terms = (self.values - mean).square_().div_(-2).sub_(_LOG_ROOT_TWO_PI).mul_(self.exact)
+        squares = (self.values - mean).square_().mul_(self.exact)
         if self.any_bounded:
             centre = mean[:, self.bounded]
-            terms[:, self.bounded] = log_normal_mass(self.lower - centre, self.upper - centre)
-        return terms.sum(-1)
+            squares[:, self.bounded] = -2 * log_normal_mass(
+                self.lower - centre, self.upper - centre
+            )
+        return -squares.sum(-1) / 2 - _LOG_ROOT_TWO_PI * self.exact.sum(-1)
 
     def derivatives(self, mean: Tensor) -> tuple[Tensor, Tensor]:
         """The slope of each cell's log likelihood, and minus its second derivative."""
-        if self.complete:
-            return self.values - mean, torch.ones_like(mean[:, :1])
-        slope, curvature = (self.values - mean) * self.exact, torch.ones_like(mean) * self.exact
+        slope, curvature = (self.values - mean).mul_(self.exact), self.exact.repeat(len(mean), 1, 1)
         if self.any_bounded:
             centre = mean[:, self.bounded]
             terms = interval_terms(self.lower - centre, self.upper - centre)

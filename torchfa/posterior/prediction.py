@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torchfa.data.likelihoods import cell_intervals
+from torchfa.data.likelihoods import Cells, cell_intervals
 from torchfa.kernels.random import RandomStream
 from torchfa.posterior import outcomes
 from torchfa.posterior.cases import Cases
@@ -41,6 +41,7 @@ class Predictor:
     def __init__(self, fit: StoredFit, seed: int = 0) -> None:
         self.fit, self.random = fit, RandomStream(seed, torch.device("cpu"), torch.float64)
         self.likelihoods, self.levels = fit.constant("likelihood"), fit.constant("levels")
+        self._read: tuple[Cases, Cells] | None = None
 
     def conditional(self, draws: Parameters, cases: Cases) -> Conditional:
         """The scores of each row given its cells."""
@@ -48,7 +49,12 @@ class Predictor:
 
     def bounds(self, draws: Parameters, cases: Cases) -> tuple[Tensor, Tensor]:
         """The interval of each cell, around its mean before the factors and in units of noise."""
-        cells = cell_intervals(cases.table.to_numpy(), self.likelihoods, self.levels)
+        if self._read is None or self._read[0] is not cases:  # every block of draws asks again
+            self._read = (
+                cases,
+                cell_intervals(cases.table.to_numpy(), self.likelihoods, self.levels),
+            )
+        cells = self._read[1]
         lower, upper = (torch.from_numpy(bound) - draws.mean for bound in cells[:2])
         if draws.cuts.shape[2] > 1:
             level, columns = torch.from_numpy(cells.level).long(), torch.arange(len(self.levels))
