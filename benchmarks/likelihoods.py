@@ -73,5 +73,6 @@ if __name__ == "__main__":
     parser.add_argument("--draws", type=int, default=250)
     options = parser.parse_args()
     warnings.simplefilter("ignore", torchfa.ConvergenceWarning)
-    report(options.prior, recovery(options.prior, range(*options.seeds), options.draws))
+    if seeds := range(*options.seeds):
+        report(options.prior, recovery(options.prior, seeds, options.draws))
     report("pure noise", false_factors(options.prior, options.draws))

@@ -8,6 +8,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from scipy import stats
+from sklearn.model_selection import cross_val_score
+from sklearn.neighbors import KNeighborsClassifier
 
 import torchfa
 from benchmarks.measure import report, timed_fit
@@ -43,6 +45,23 @@ def held_out(data: pd.DataFrame, seeds: range) -> Iterator[dict]:
             }
 
 
+def single_cells(folder: Path) -> Iterator[dict]:
+    """A short fit of raw counts, and how well its scores tell the sorted cell types apart."""
+    counts = pd.read_csv(folder / "pbmc_facs/counts.csv.gz", index_col=0)
+    cells = pd.read_csv(folder / "pbmc_facs/cells.csv", index_col=0)
+    settings = {"likelihood": "count", "chains": 2, "warmup": 200, "draws": 100, "seed": 0}
+    posterior, _, seconds = timed_fit(counts, "cusp", offset=np.log(cells.total_umi), **settings)
+    accuracy = cross_val_score(KNeighborsClassifier(15), posterior.scores(), cells.subpop).mean()
+    r_hat = posterior.diagnostics()["r_hat"]
+    yield {
+        "factors": posterior.n_factors,
+        "R-hat, median": r_hat.median(),
+        "largest": r_hat.max(),
+        "accuracy": accuracy,
+        "seconds": seconds,
+    }
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
@@ -51,3 +70,4 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore", torchfa.ConvergenceWarning)
     for name, data in tables(options.folder).items():
         report(name, held_out(data, range(*options.seeds)))
+    report("pbmc", single_cells(options.folder))

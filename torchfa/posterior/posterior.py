@@ -239,6 +239,8 @@ class Posterior(Result):
             line += f"; {missing} missing cells"
         if len(covariates := self.coefficients().columns[1:]):
             line += f"; covariates {listing(covariates)}"
+        if "trait_effects" in self._fit.arrays and len(traits := self._fit.labels("trait")[1:]):
+            line += f"; traits {listing(traits)}"
         yield line
         share = float((self.draws("n_factors") == self.n_factors).mean())
         line = f"Factors: {self.n_factors} (in {share:.0%} of draws)"
