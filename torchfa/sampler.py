@@ -88,7 +88,7 @@ class Sampler:
         observations = dataclasses.replace(self.encoding.observations(device, dtype), teams=teams)
         if self._shards.count > 1:
             observations = observations.shard(self._shards)
-        elif prior.splits_rows:
+        elif prior.splits_rows and not any("row" in v.axes for v in prior.variables(observations)):
             observations = condense(observations)
         variables = [*prior.model_variables(observations), *prior.variables(observations)]
         columns = prior.n_factors or min(prior.max_factors or math.inf, _TYPICAL_COLUMNS)
