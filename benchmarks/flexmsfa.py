@@ -17,6 +17,7 @@ from torchfa.posterior.gated import GatedPosterior, rv_coefficient
 from torchfa.priors import FlexMSFA
 
 SHORT = {"chains": 2, "warmup": 500, "draws": 250}
+GROUP_SDS = (6.0, 1.0)
 
 
 class Scenario(NamedTuple):
@@ -191,12 +192,32 @@ def held_out(folder: Path, seed: int) -> Iterator[dict]:
         yield {"model": model, "log density": density.mean(), "gain": gain.mean(), "se": gain.sem()}
 
 
-def default_fits(folder: Path, seed: int) -> Iterator[dict]:
+def ovarian_fit(folder: Path, seed: int) -> Iterator[dict]:
     genes, study = ovarian(folder)
-    yield {"data": "ovarian", **run_figures(*timed_fit(genes, FlexMSFA(study), seed=seed))}
+    yield run_figures(*timed_fit(genes, FlexMSFA(study), seed=seed))
+
+
+def birds(folder: Path) -> tuple[pd.DataFrame, pd.Series]:
     counts = pd.read_csv(folder / "finnish_birds/counts.csv", index_col=0)
-    route = pd.read_csv(folder / "finnish_birds/sites.csv", index_col=0)["Route"]
-    yield {"data": "birds", **run_figures(*timed_fit(counts > 0, FlexMSFA(route), seed=seed))}
+    return counts > 0, pd.read_csv(folder / "finnish_birds/sites.csv", index_col=0)["Route"]
+
+
+def bird_fits(folder: Path, seed: int) -> Iterator[dict]:
+    present, route = birds(folder)
+    for group_sd in GROUP_SDS:
+        fit = timed_fit(present, FlexMSFA(route, group_sd=group_sd), seed=seed)
+        yield {"group_sd": group_sd, **run_figures(*fit)}
+
+
+def signs_only(seed: int) -> Iterator[dict]:
+    """Simulated studies as probit data."""
+    for scenario in (Scenario("own", 100, 30, noise=1.0), TABLES["many"][1]):
+        truth = Studies.draw(scenario, seed)
+        for group_sd in GROUP_SDS if scenario.pattern == "random" else GROUP_SDS[:1]:
+            prior = FlexMSFA(truth.group, group_sd=group_sd)
+            fit = timed_fit(truth.data > 0, prior, seed=seed, **SHORT)
+            case = {"scenario": str(scenario), "group_sd": group_sd, "AUC": auc(fit[0], truth)}
+            yield case | run_figures(*fit)
 
 
 def many_rows(seed: int) -> Iterator[dict]:
@@ -210,7 +231,9 @@ def many_rows(seed: int) -> Iterator[dict]:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("studies", nargs="+", choices=[*TABLES, "held-out", "defaults", "rows"])
+    simulated = {"rows": many_rows, "probit": signs_only}
+    public = {"held-out": held_out, "ovarian": ovarian_fit, "birds": bird_fits}
+    parser.add_argument("studies", nargs="+", choices=[*TABLES, *simulated, *public])
     parser.add_argument("--data", type=Path, default=Path("data"), help="the public data sets")
     parser.add_argument("--seeds", type=int, nargs=2, default=[100, 110], metavar=("FROM", "TO"))
     arguments = parser.parse_args()
@@ -219,8 +242,7 @@ if __name__ == "__main__":
     for name in arguments.studies:
         if name in TABLES:
             report(name, recovery(TABLES[name], seeds, **SHORT))
-        elif name == "rows":
-            report(name, many_rows(seeds[0]))
+        elif name in simulated:
+            report(name, simulated[name](seeds[0]))
         else:
-            run = held_out if name == "held-out" else default_fits
-            report(name, run(arguments.data, seeds[0]))
+            report(name, public[name](arguments.data, seeds[0]))

@@ -1,6 +1,7 @@
 """FlexMSFA's sweep by Geweke's test, and its column step against enumeration."""
 
 import itertools
+from contextlib import nullcontext
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,8 @@ from scipy import special, stats
 from tests.model.test_latent_exactness import COLUMNS, problem
 from tests.support import joint_draw
 from torchfa.kernels.row_systems import RowSystems
-from torchfa.priors.flexmsfa import FlexMSFA, columns, roles
+from torchfa.priors.flexmsfa import FlexMSFA, columns, reach, roles
+from torchfa.samplers import Step
 from torchfa.testing import check_capture, check_geweke, check_seeding
 
 GROUPS = list("aabbbc")
@@ -20,6 +22,7 @@ SHORT = {"chains": 1000, "sweeps": 20}
 CASES = {
     "gaussian": (FlexMSFA(GROUPS, group_means=True, specific_alpha=2.0), {}),
     "probit": (FlexMSFA(GROUPS), problem(*["probit"] * 4)),
+    "probit, gate covariates": (FlexMSFA(WITH_COVARIATE), problem(*["probit"] * 4)),
     "gate covariates": (FlexMSFA(WITH_COVARIATE), problem(*COLUMNS)),
     "fixed rank": (FlexMSFA(GROUPS, n_factors=2), {}),
     "subsets": (FlexMSFA(GROUPS, specific_to="groups"), {}),
@@ -50,6 +53,16 @@ def test_a_scale_move_that_counts_shut_rows_is_caught(monkeypatch):
     )
     with pytest.raises(AssertionError, match="Geweke"):
         check_geweke(FlexMSFA(GROUPS), **SHORT)
+
+
+@pytest.mark.parametrize("gate_sd", [1.0, 3.0])
+def test_the_reach_step_is_exact_only_under_the_right_prior(gate_sd):
+    class OnlyReach(FlexMSFA):
+        def sweep(self, data, relaxation=0.0):
+            return [Step("reach", lambda state: reach.trade_reach(state, gate_sd, 2.0, 0.4))]
+
+    with nullcontext() if gate_sd == 3 else pytest.raises(AssertionError, match="Geweke"):
+        check_geweke(OnlyReach(GROUPS), **SHORT)
 
 
 def test_a_wrong_likelihood_ratio_is_caught(monkeypatch):

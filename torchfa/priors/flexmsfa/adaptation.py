@@ -19,10 +19,25 @@ _GROUP_WEIGHT = 0.8
 _POWER_ITERATIONS = 10
 
 
+def richest_chain(state: State) -> Update:
+    """Give every chain the pooled fit with the most factors.
+
+    Latent values hide a missing factor, so a chain that starts short of one stays short.
+    """
+    richest = _pooled_factors(state)[0].sum(1).argmax().expand(state.chains)
+    return {name: state[name][richest] for name in state.variables}
+
+
+def _pooled_factors(state: State) -> tuple[Tensor, Tensor]:
+    """Which principal axes stand above the noise, and those axes."""
+    strengths, axes = rank.principal_axes(rank.strength_grams(state))
+    return strengths > rank.noise_edge(state) - 1, axes
+
+
 def separate(state: State, keep_all: bool) -> Update:
     """Turn the pooled fit so that each factor acts in few rows, and make every one specific."""
-    strengths, axes = rank.principal_axes(rank.strength_grams(state))
-    active = (strengths > rank.noise_edge(state) - 1) | keep_all
+    active, axes = _pooled_factors(state)
+    active |= keep_all
     loadings = axes.mT @ state["loadings"].mT.double() * active[..., None]
     scores = torch.linalg.solve(axes, state["scores"].mT.double()) * active[..., None]
     for chain, kept in enumerate(active):
@@ -64,6 +79,11 @@ def prune(state: State) -> Update:
 
 def is_coarse(data: Observations) -> bool:
     return data.intervals is not None and data.intervals.any_bounded
+
+
+def is_graded(data: Observations) -> bool:
+    """Whether every column is probit or ordinal."""
+    return data.intervals is not None and data.intervals.all_graded
 
 
 def force_birth(state: State) -> Update:

@@ -19,9 +19,12 @@ from torchfa.priors.flexmsfa import adaptation, group_noise, roles
 from torchfa.priors.flexmsfa.columns import ColumnUpdate
 from torchfa.priors.flexmsfa.gates import Gates, SampleGates, SingleGates, SubsetGates, gate_logits
 from torchfa.priors.flexmsfa.groups import GroupedEncoding
+from torchfa.priors.flexmsfa.reach import trade_reach
 from torchfa.priors.flexmsfa.shear import shear_gated
 from torchfa.priors.registry import register_prior
 from torchfa.samplers import Quantity, Stage, State, Step, Update, Variable
+
+_GRADED_PASSES = 4  # to a sweep: latent values make each pass a short one
 
 
 @register_prior("flexmsfa")
@@ -146,8 +149,10 @@ class FlexMSFA(Prior):
         columns = ColumnUpdate(
             gates, self.shared_alpha, self.specific_alpha, bool(self.n_factors), relaxation
         )
+        trades = adaptation.is_graded(data) and isinstance(gates, SampleGates)
         return [
             Step("types, gates and scores", columns),
+            *([Step("reach", self._trade_reach)] if trades else []),
             *gates.steps(),
             Step("shear", functools.partial(shear_gated, relaxation=relaxation)),
             Step("scale", self._scale),
@@ -163,6 +168,9 @@ class FlexMSFA(Prior):
     def _with_noise(self, steps: list[Step]) -> list[Step]:
         return group_noise.put_into(steps, self.noise_rate is None) if self.group_noise else steps
 
+    def _trade_reach(self, state: State) -> Update:
+        return trade_reach(state, self.gate_sd, self.slab_shape, self.slab_scale)
+
     def _scale(self, state: State) -> Update:
         """CUSP's scale move, in which a column has as many scores as open gates."""
         variance = state["column_variance"]
@@ -175,7 +183,8 @@ class FlexMSFA(Prior):
         shares = (0.1, 0.1, 0.1, 0.35, 0.1)
         search, pool, separate, grow, trim = lengths = [int(share * warmup) for share in shares]
         pooled = CUSP(self.n_factors, self.max_factors, noise_rate=self.noise_rate).stages(data, 0)
-        exact = self.sweep(data, self.relaxation)
+        passes = _GRADED_PASSES if adaptation.is_graded(data) else 1
+        exact, further = self.sweep(data, self.relaxation) * passes, pooled[-1].steps * (passes - 1)
         precision = Step("check precision", noise.raise_precision_if_needed, ADAPT_EVERY, True)
         adapt, pruning, growing = [precision], [], []
         if coarse := adaptation.is_coarse(data):
@@ -190,10 +199,10 @@ class FlexMSFA(Prior):
                 Step("forced birth", adaptation.force_birth, trial),
             ]
         # Gates on samples can shut one at a time, which leads a rough start to a sharp one.
-        loose = self._sweep(data, self._sample_gates, 0.0)
+        loose = self._sweep(data, self._sample_gates, 0.0) * passes
         return [
             Stage("pooled search", self._with_noise(pooled[0].steps), search, pooled[0].enter),
-            Stage("pooled growth", self._with_noise(pooled[1].steps), pool),
+            Stage("pooled growth", self._with_noise(pooled[1].steps + further), pool),
             Stage("separate", [*adapt, *loose], separate, self._separate),
             Stage("grow", [*adapt, *growing, *exact], grow),
             Stage("trim", [*adapt, *pruning, *exact], trim),
@@ -214,6 +223,8 @@ class FlexMSFA(Prior):
         return adaptation.resize(state, self.capacity_limit(state))
 
     def _separate(self, state: State) -> Update:
+        if adaptation.is_graded(state.data):
+            state.update(adaptation.richest_chain(state))
         state.update(adaptation.separate(state, keep_all=bool(self.n_factors)))
         return self.conditional_update(state)
 
