@@ -17,7 +17,6 @@ from torchfa.posterior.gated import GatedPosterior, rv_coefficient
 from torchfa.priors import FlexMSFA
 
 SHORT = {"chains": 2, "warmup": 500, "draws": 250}
-GROUP_SDS = (6.0, 1.0)
 
 
 class Scenario(NamedTuple):
@@ -202,22 +201,9 @@ def birds(folder: Path) -> tuple[pd.DataFrame, pd.Series]:
     return counts > 0, pd.read_csv(folder / "finnish_birds/sites.csv", index_col=0)["Route"]
 
 
-def bird_fits(folder: Path, seed: int) -> Iterator[dict]:
+def bird_fit(folder: Path, seed: int) -> Iterator[dict]:
     present, route = birds(folder)
-    for group_sd in GROUP_SDS:
-        fit = timed_fit(present, FlexMSFA(route, group_sd=group_sd), seed=seed)
-        yield {"group_sd": group_sd, **run_figures(*fit)}
-
-
-def signs_only(seed: int) -> Iterator[dict]:
-    """Simulated studies as probit data."""
-    for scenario in (Scenario("own", 100, 30, noise=1.0), TABLES["many"][1]):
-        truth = Studies.draw(scenario, seed)
-        for group_sd in GROUP_SDS if scenario.pattern == "random" else GROUP_SDS[:1]:
-            prior = FlexMSFA(truth.group, group_sd=group_sd)
-            fit = timed_fit(truth.data > 0, prior, seed=seed, **SHORT)
-            case = {"scenario": str(scenario), "group_sd": group_sd, "AUC": auc(fit[0], truth)}
-            yield case | run_figures(*fit)
+    yield run_figures(*timed_fit(present, FlexMSFA(route), seed=seed))
 
 
 def many_rows(seed: int) -> Iterator[dict]:
@@ -231,9 +217,8 @@ def many_rows(seed: int) -> Iterator[dict]:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    simulated = {"rows": many_rows, "probit": signs_only}
-    public = {"held-out": held_out, "ovarian": ovarian_fit, "birds": bird_fits}
-    parser.add_argument("studies", nargs="+", choices=[*TABLES, *simulated, *public])
+    public = {"held-out": held_out, "ovarian": ovarian_fit, "birds": bird_fit}
+    parser.add_argument("studies", nargs="+", choices=[*TABLES, *public, "rows"])
     parser.add_argument("--data", type=Path, default=Path("data"), help="the public data sets")
     parser.add_argument("--seeds", type=int, nargs=2, default=[100, 110], metavar=("FROM", "TO"))
     arguments = parser.parse_args()
@@ -242,7 +227,7 @@ if __name__ == "__main__":
     for name in arguments.studies:
         if name in TABLES:
             report(name, recovery(TABLES[name], seeds, **SHORT))
-        elif name in simulated:
-            report(name, simulated[name](seeds[0]))
+        elif name == "rows":
+            report(name, many_rows(seeds[0]))
         else:
             report(name, public[name](arguments.data, seeds[0]))

@@ -24,7 +24,8 @@ from torchfa.priors.flexmsfa.shear import shear_gated
 from torchfa.priors.registry import register_prior
 from torchfa.samplers import Quantity, Stage, State, Step, Update, Variable
 
-_GRADED_PASSES = 4  # to a sweep: latent values make each pass a short one
+# Passes to a sweep, for probit and ordinal data: their latent values make each pass a short one.
+_GRADED_PASSES, _SETTLING_PASSES = 4, 20
 
 
 @register_prior("flexmsfa")
@@ -183,8 +184,9 @@ class FlexMSFA(Prior):
         shares = (0.1, 0.1, 0.1, 0.35, 0.1)
         search, pool, separate, grow, trim = lengths = [int(share * warmup) for share in shares]
         pooled = CUSP(self.n_factors, self.max_factors, noise_rate=self.noise_rate).stages(data, 0)
-        passes = _GRADED_PASSES if adaptation.is_graded(data) else 1
-        exact, further = self.sweep(data, self.relaxation) * passes, pooled[-1].steps * (passes - 1)
+        graded, one_pass = adaptation.is_graded(data), self.sweep(data, self.relaxation)
+        passes, settling = (_GRADED_PASSES, _SETTLING_PASSES) if graded else (1, 1)
+        exact, further = one_pass * passes, pooled[-1].steps * (passes - 1)
         precision = Step("check precision", noise.raise_precision_if_needed, ADAPT_EVERY, True)
         adapt, pruning, growing = [precision], [], []
         if coarse := adaptation.is_coarse(data):
@@ -206,7 +208,7 @@ class FlexMSFA(Prior):
             Stage("separate", [*adapt, *loose], separate, self._separate),
             Stage("grow", [*adapt, *growing, *exact], grow),
             Stage("trim", [*adapt, *pruning, *exact], trim),
-            Stage("settle", [*adapt, *exact], warmup - sum(lengths)),
+            Stage("settle", [*adapt, *one_pass * settling], warmup - sum(lengths)),
             Stage("sampling", list(exact), 0, noise.raise_precision_if_needed, sampling=True),
         ]
 
