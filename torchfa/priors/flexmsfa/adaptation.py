@@ -7,6 +7,7 @@ from torch.nn.functional import normalize, pad
 from torchfa.model import rank, statistics
 from torchfa.model.observations import Observations
 from torchfa.priors.flexmsfa import roles
+from torchfa.priors.flexmsfa.groups import LARGE_GROUP
 from torchfa.samplers import State, Update
 
 SPARE_COLUMNS = 2
@@ -81,9 +82,10 @@ def is_coarse(data: Observations) -> bool:
     return data.intervals is not None and data.intervals.any_bounded
 
 
-def is_graded(data: Observations) -> bool:
-    """Whether every column is probit or ordinal."""
-    return data.intervals is not None and data.intervals.all_graded
+def drifts(data: Observations) -> bool:
+    """Probit or ordinal data in small groups, whose gates slowly take the place of their means."""
+    small = data.sizes["row"] < LARGE_GROUP * data.sizes["group"]
+    return small and data.intervals is not None and data.intervals.all_graded
 
 
 def force_birth(state: State) -> Update:

@@ -24,8 +24,8 @@ from torchfa.priors.flexmsfa.shear import shear_gated
 from torchfa.priors.registry import register_prior
 from torchfa.samplers import Quantity, Stage, State, Step, Update, Variable
 
-# Passes to a sweep, for probit and ordinal data: their latent values make each pass a short one.
-_GRADED_PASSES, _SETTLING_PASSES = 4, 20
+# Passes to a sweep, where chains drift: latent values make each pass a short one.
+_DRIFTING_PASSES, _SETTLING_PASSES = 4, 20
 
 
 @register_prior("flexmsfa")
@@ -150,7 +150,7 @@ class FlexMSFA(Prior):
         columns = ColumnUpdate(
             gates, self.shared_alpha, self.specific_alpha, bool(self.n_factors), relaxation
         )
-        trades = adaptation.is_graded(data) and isinstance(gates, SampleGates)
+        trades = adaptation.drifts(data) and isinstance(gates, SampleGates)
         return [
             Step("types, gates and scores", columns),
             *([Step("reach", self._trade_reach)] if trades else []),
@@ -184,8 +184,8 @@ class FlexMSFA(Prior):
         shares = (0.1, 0.1, 0.1, 0.35, 0.1)
         search, pool, separate, grow, trim = lengths = [int(share * warmup) for share in shares]
         pooled = CUSP(self.n_factors, self.max_factors, noise_rate=self.noise_rate).stages(data, 0)
-        graded, one_pass = adaptation.is_graded(data), self.sweep(data, self.relaxation)
-        passes, settling = (_GRADED_PASSES, _SETTLING_PASSES) if graded else (1, 1)
+        drifts, one_pass = adaptation.drifts(data), self.sweep(data, self.relaxation)
+        passes, settling = (_DRIFTING_PASSES, _SETTLING_PASSES) if drifts else (1, 1)
         exact, further = one_pass * passes, pooled[-1].steps * (passes - 1)
         precision = Step("check precision", noise.raise_precision_if_needed, ADAPT_EVERY, True)
         adapt, pruning, growing = [precision], [], []
@@ -225,7 +225,7 @@ class FlexMSFA(Prior):
         return adaptation.resize(state, self.capacity_limit(state))
 
     def _separate(self, state: State) -> Update:
-        if adaptation.is_graded(state.data):
+        if adaptation.drifts(state.data):
             state.update(adaptation.richest_chain(state))
         state.update(adaptation.separate(state, keep_all=bool(self.n_factors)))
         return self.conditional_update(state)
