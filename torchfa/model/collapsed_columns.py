@@ -10,6 +10,7 @@ from torch import Tensor
 from torchfa.kernels.metropolis import newton_metropolis
 from torchfa.kernels.truncated import interval_terms, truncated_normal
 from torchfa.model import latent, statistics
+from torchfa.model.regression import prior_mean
 from torchfa.samplers import State, Update
 
 EVERY = 5
@@ -37,6 +38,7 @@ def redraw_columns(state: State, precision: Tensor, mask: Tensor | None) -> Upda
     lower, upper = (own(bound.mT).double() * weight for bound in latent.bounds(state))
     prior = (1 / state["coefficient_variance"][:, None]).expand_as(coefficients)
     prior = torch.cat([prior, own(precision).expand_as(loadings)], 2)
+    centre = torch.nn.functional.pad(prior_mean(state), (0, state.sizes["factor"]))
     free = torch.ones_like(prior, dtype=torch.bool)
     if mask is not None:
         free[..., design.shape[2] :] = own(mask)
@@ -46,8 +48,8 @@ def redraw_columns(state: State, precision: Tensor, mask: Tensor | None) -> Upda
         log_mass, slope, curvature = interval_terms(lower - mean, upper - mean)
         bent = (regressors.mT[:, None] * curvature[:, :, None]).flatten(1, 2) @ regressors
         return (
-            total(log_mass.sum(2)) - (prior * point**2).sum(2) / 2,
-            total(slope @ regressors) * weight - prior * point,
+            total(log_mass.sum(2)) - (prior * (point - centre) ** 2).sum(2) / 2,
+            total(slope @ regressors) * weight - prior * (point - centre),
             total(bent).view(*point.shape, -1) * weight[..., None] ** 2 + torch.diag_embed(prior),
         )
 

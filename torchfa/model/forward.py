@@ -33,6 +33,9 @@ def draw_parameters(
         values["coefficients"] = (
             random.normal(state["coefficients"].shape) * variance.sqrt()[:, None]
         )
+    if "coefficient_mean" in state:
+        values["coefficient_mean"] = random.normal(state.shape("covariate"))
+        values["coefficients"] = values["coefficients"] + values["coefficient_mean"][:, None]
     if "cut_points" in state:
         cuts = random.normal(state["cut_points"].shape).abs() * CUT_VARIANCE**0.5
         cuts[..., 0] = 0

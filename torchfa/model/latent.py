@@ -9,6 +9,7 @@ from torchfa.model import statistics
 from torchfa.model.cut_points import CUT_VARIANCE
 from torchfa.model.loadings import count_free
 from torchfa.model.observations import Observations
+from torchfa.model.regression import prior_mean
 from torchfa.samplers import State, Update, Variable
 
 
@@ -61,7 +62,10 @@ def scale_graded_columns(state: State, precision: Tensor, mask: Tensor | None) -
         scaled["cut_points"] = state["cut_points"]
         count += intervals.marginal_cuts[:, 1:].isfinite().sum(1)
         energy += state["cut_points"].square().sum(2) / CUT_VARIANCE
-    scale = state.random.gamma(count / 2, energy / 2).sqrt_().where(intervals.graded, 1.0)
+    scale = state.random.gamma(count / 2, energy / 2).sqrt_()
+    # The gamma is the conditional but for the coefficients' prior mean.
+    pull = (coefficients * prior_mean(state) / state["coefficient_variance"][:, None]).sum(2)
+    scale = scale.where(intervals.graded & state.random.accept((scale - 1) * pull), 1.0)
     moved = {name: value * scale[..., None].to(value.dtype) for name, value in scaled.items()}
     return {**moved, "latent": state["latent"] * scale[:, None].to(state.dtype)}
 

@@ -114,6 +114,10 @@ class FlexMSFA(Prior):
             )
         return encoding
 
+    def model_variables(self, data: Observations) -> list[Variable]:
+        # The shear between group means and factors assumes coefficients with a zero prior mean.
+        return [each for each in super().model_variables(data) if each.name != "coefficient_mean"]
+
     def variables(self, data: Observations) -> list[Variable]:
         return [
             *self._slab.variables(data),
