@@ -90,6 +90,13 @@ def draw_gaussian(
     return torch.linalg.solve_triangular(factor.mT, white, upper=True).mT
 
 
+def wishart_root(random: RandomStream, degrees: float, like: Tensor) -> Tensor:
+    """Bartlett's lower triangular root of a Wishart(degrees, I) matrix, shaped `like`."""
+    shapes = (degrees - torch.arange(like.shape[-1], device=like.device)) / 2
+    squares = random.gamma(shapes, torch.full_like(diagonal(like), 0.5))
+    return random.normal(like.shape, like.dtype).tril(-1) + squares.sqrt().diag_embed()
+
+
 def shared_product(batch: Tensor, matrix: Tensor) -> Tensor:
     """`batch @ matrix`, reading a `matrix` without a chain axis once for all chains."""
     if matrix.ndim == 3:

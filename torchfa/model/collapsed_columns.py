@@ -6,11 +6,11 @@ covariate almost separates), latent values and coefficients hold each other in p
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from torchfa.kernels.metropolis import newton_metropolis
 from torchfa.kernels.truncated import interval_terms, truncated_normal
-from torchfa.model import latent, statistics
-from torchfa.model.regression import prior_mean
+from torchfa.model import coefficient_prior, latent, statistics
 from torchfa.samplers import State, Update
 
 EVERY = 5
@@ -36,10 +36,13 @@ def redraw_columns(state: State, precision: Tensor, mask: Tensor | None) -> Upda
     regressors = torch.cat([design, state["scores"].double()], 2)
     weight = own(statistics.noise_weights(state).mT)
     lower, upper = (own(bound.mT).double() * weight for bound in latent.bounds(state))
-    prior = (1 / state["coefficient_variance"][:, None]).expand_as(coefficients)
-    prior = torch.cat([prior, own(precision).expand_as(loadings)], 2)
-    centre = torch.nn.functional.pad(prior_mean(state), (0, state.sizes["factor"]))
-    free = torch.ones_like(prior, dtype=torch.bool)
+    factors, (centre, shared) = state.sizes["factor"], coefficient_prior.mean_and_precision(state)
+    centre, diagonal = (
+        pad(centre, (0, factors)),
+        pad(own(precision).expand_as(loadings), (design.shape[2], 0)),
+    )
+    prior = pad(shared, (0, factors, 0, factors))[:, None] + torch.diag_embed(diagonal)
+    free = torch.ones_like(diagonal, dtype=torch.bool)
     if mask is not None:
         free[..., design.shape[2] :] = own(mask)
 
@@ -47,10 +50,11 @@ def redraw_columns(state: State, precision: Tensor, mask: Tensor | None) -> Upda
         mean, total = point * weight @ regressors.mT, state.data.shards.sum
         log_mass, slope, curvature = interval_terms(lower - mean, upper - mean)
         bent = (regressors.mT[:, None] * curvature[:, :, None]).flatten(1, 2) @ regressors
+        pull = (prior @ (point - centre)[..., None])[..., 0]
         return (
-            total(log_mass.sum(2)) - (prior * (point - centre) ** 2).sum(2) / 2,
-            total(slope @ regressors) * weight - prior * (point - centre),
-            total(bent).view(*point.shape, -1) * weight[..., None] ** 2 + torch.diag_embed(prior),
+            total(log_mass.sum(2)) - (pull * (point - centre)).sum(2) / 2,
+            total(slope @ regressors) * weight - pull,
+            total(bent).view(*point.shape, -1) * weight[..., None] ** 2 + prior,
         )
 
     point, moved = newton_metropolis(

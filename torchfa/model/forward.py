@@ -5,7 +5,8 @@ import dataclasses
 import torch
 from torch import Tensor
 
-from torchfa.model import noise, regression, statistics
+from torchfa.kernels.linalg import draw_gaussian
+from torchfa.model import coefficient_prior, noise, statistics
 from torchfa.model.cut_points import CUT_VARIANCE
 from torchfa.model.observations import Intervals
 from torchfa.samplers import State, Update
@@ -27,15 +28,11 @@ def draw_parameters(
         "noise_variance": noise.where_learned(state, variance, 1.0),
     }
     if "coefficients" in state:
-        scale = state.full(["covariate"], regression.VARIANCE_SCALE, torch.float64)
-        variance = random.inverse_gamma(regression.VARIANCE_SHAPE, scale)
-        values["coefficient_variance"] = variance
-        values["coefficients"] = (
-            random.normal(state["coefficients"].shape) * variance.sqrt()[:, None]
+        state.update(coefficient_prior.draw_given(state, state["coefficients"][:, :0]))
+        mean, prior = coefficient_prior.mean_and_precision(state)
+        values["coefficients"] = mean + draw_gaussian(
+            random, prior, torch.zeros_like(state["coefficients"])
         )
-    if "coefficient_mean" in state:
-        values["coefficient_mean"] = random.normal(state.shape("covariate"))
-        values["coefficients"] = values["coefficients"] + values["coefficient_mean"][:, None]
     if "cut_points" in state:
         cuts = random.normal(state["cut_points"].shape).abs() * CUT_VARIANCE**0.5
         cuts[..., 0] = 0

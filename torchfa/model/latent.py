@@ -5,11 +5,10 @@ from torch import Tensor
 
 from torchfa.kernels.linalg import relax
 from torchfa.kernels.truncated import relax_in_intervals
-from torchfa.model import statistics
+from torchfa.model import coefficient_prior, statistics
 from torchfa.model.cut_points import CUT_VARIANCE
 from torchfa.model.loadings import count_free
 from torchfa.model.observations import Observations
-from torchfa.model.regression import prior_mean
 from torchfa.samplers import State, Update, Variable
 
 
@@ -56,7 +55,8 @@ def scale_graded_columns(state: State, precision: Tensor, mask: Tensor | None) -
     )
     count = count_free(state, mask, 2).double() + state.data.rows + state.sizes["covariate"]
     energy = statistics.residual_square_sums(state) + (loadings.square() * precision).sum(2)
-    energy += (coefficients.square() / state["coefficient_variance"][:, None]).sum(2)
+    mean, prior = coefficient_prior.mean_and_precision(state)
+    energy += (coefficients @ prior * coefficients).sum(2)
     scaled = {"loadings": loadings, "coefficients": coefficients}
     if intervals.any_ordinal:
         scaled["cut_points"] = state["cut_points"]
@@ -64,7 +64,7 @@ def scale_graded_columns(state: State, precision: Tensor, mask: Tensor | None) -
         energy += state["cut_points"].square().sum(2) / CUT_VARIANCE
     scale = state.random.gamma(count / 2, energy / 2).sqrt_()
     # The gamma is the conditional but for the coefficients' prior mean.
-    pull = (coefficients * prior_mean(state) / state["coefficient_variance"][:, None]).sum(2)
+    pull = (mean @ prior * coefficients).sum(2)
     scale = scale.where(intervals.graded & state.random.accept((scale - 1) * pull), 1.0)
     moved = {name: value * scale[..., None].to(value.dtype) for name, value in scaled.items()}
     return {**moved, "latent": state["latent"] * scale[:, None].to(state.dtype)}

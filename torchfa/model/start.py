@@ -3,8 +3,9 @@
 import torch
 from torch import Tensor
 
+from torchfa.kernels.linalg import identity_like
 from torchfa.kernels.varimax import varimax
-from torchfa.model import rank, statistics
+from torchfa.model import coefficient_prior, rank, statistics
 from torchfa.model.noise import where_learned
 from torchfa.samplers import State
 
@@ -31,8 +32,11 @@ def start_regression(state: State) -> Tensor:
         state.update({"cut_points": state.data.intervals.start_cuts.repeat(state.chains, 1, 1)})
     if "coefficients" not in state:
         return values
-    ridge = statistics.design_gram(state)[0] + torch.diag(1 / state["coefficient_variance"][0])
-    coefficients = torch.linalg.solve(ridge, statistics.design_table(state)[0])
+    gram = statistics.design_gram(state)[0]
+    prior = identity_like(gram) / coefficient_prior.START_VARIANCE
+    if "coefficient_precision" in state:
+        state.update({"coefficient_precision": prior.repeat(state.chains, 1, 1)})
+    coefficients = torch.linalg.solve(gram + prior, statistics.design_table(state)[0])
     state.update({"coefficients": coefficients.mT.repeat(state.chains, 1, 1)})
     return values - statistics.design(state).to(values.dtype) @ coefficients.to(values.dtype)
 

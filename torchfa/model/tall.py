@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from torchfa.kernels.linalg import cholesky, shared_product
+from torchfa.kernels.linalg import cholesky, shared_product, wishart_root
 from torchfa.kernels.random import RandomStream
 from torchfa.model.observations import Observations
 from torchfa.samplers import State
@@ -34,14 +34,8 @@ def condense(data: Observations) -> Observations:
 
 def add_absent_rows(state: State, white: Tensor, relaxation: Tensor) -> Tensor:
     """Give the stand-ins in `white` (chain, factor, row) the fresh noise of the absent rows too."""
-    random, (_, factors, _), variables = state.row_random, white.shape, state.sizes["variable"]
-    # Bartlett's root of a Wishart matrix.
-    degrees = state.data.rows_elsewhere - torch.arange(factors, device=state.device)
-    squares = random.gamma(degrees / 2, state.full(["factor"], 0.5, white.dtype))
-    root = (
-        random.normal((state.chains, factors, factors), white.dtype).tril(-1)
-        + squares.sqrt().diag_embed()
-    )
+    factors, variables = white.shape[1], state.sizes["variable"]
+    root = wishart_root(state.row_random, state.data.rows_elsewhere, white[..., :factors])
     stand_ins = torch.cat([white[..., variables:], root * (1 - relaxation**2).sqrt()], 2)
     condensed = pad(cholesky(stand_ins @ stand_ins.mT), (0, white.shape[2] - variables - factors))
     return torch.cat([white[..., :variables], condensed], 2)

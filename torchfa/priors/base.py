@@ -46,6 +46,7 @@ class Prior(ABC):
     standardize: bool | None = True  # True: per column; False: one scale for all; None: no scale
     noise_rate: float | None = None  # None learns it
     row_arguments: tuple[str, ...] = ()  # attributes with a value per row; prediction takes them
+    independent_coefficients = False  # see model.coefficient_prior
     default_warmup = 500
     relaxation = -0.9
 
@@ -121,7 +122,7 @@ class Prior(ABC):
             Variable("noise_variance", ("variable",), 1.0, torch.float64),
             Variable("noise_rate", (), self.noise_rate or 0.3, torch.float64),
             Variable("log_likelihood", (), 0.0, torch.float64),
-            *regression.variables(data),
+            *regression.variables(data, self.independent_coefficients),
             *latent.variables(data),
         ]
 

@@ -50,6 +50,7 @@ class FlexMSFA(Prior):
     """
 
     family = "gated"
+    independent_coefficients = True  # the shear between group means and factors assumes it
     row_arguments = ("groups",)
     default_warmup = 1000
 
@@ -113,10 +114,6 @@ class FlexMSFA(Prior):
                 "labels as `groups`."
             )
         return encoding
-
-    def model_variables(self, data: Observations) -> list[Variable]:
-        # The shear between group means and factors assumes coefficients with a zero prior mean.
-        return [each for each in super().model_variables(data) if each.name != "coefficient_mean"]
 
     def variables(self, data: Observations) -> list[Variable]:
         return [
