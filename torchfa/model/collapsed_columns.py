@@ -13,7 +13,7 @@ from torchfa.kernels.truncated import interval_terms, truncated_normal
 from torchfa.model import coefficient_prior, latent, statistics
 from torchfa.samplers import State, Update
 
-EVERY = 5
+EVERY = 3
 _COLUMNS = 8
 
 

@@ -111,10 +111,6 @@ class SIS(CUSP):
         # Behind latent cells, weak sparse columns come and go slowly.
         return super().rank_moves(data) * (1 if data.intervals is None else 4)
 
-    def observation_steps(self, data: Observations, relaxation: float) -> list[Step]:
-        steps = super().observation_steps(data, relaxation)
-        return [dataclasses.replace(step, every=min(step.every, 3)) for step in steps]
-
     def basis_moves(self, relaxation: float) -> list[Step]:
         return [Step("collapsed rotation", self._rotate)]
 
