@@ -47,7 +47,8 @@ def condition(
             outer = (loadings[..., None] * loadings[..., None, :]).flatten(2)
             information = (curvature @ outer).view(*mode.shape, -1)
         precision = information * (on[..., None] * on[..., None, :]) + identity_like(information)
-        root = solve_lower(cholesky(precision), identity_like(precision))
+        factor = cholesky(precision)
+        root = solve_lower(factor, identity_like(precision))
         step = _times(_times(slope @ loadings * on - mode, root.mT), root)
         mode = mode + step
         if not cells.any_bounded or step.abs().max() < 0.2:
@@ -55,9 +56,17 @@ def condition(
 
     pairs = SAMPLES // 2 if cells.any_bounded else 1
     noise = random.normal((len(mode), pairs, *mode.shape[1:])) * on[:, None]
-    noise = torch.cat([noise, -noise], 1)
-    scores = mode[:, None] + torch.stack([_times(each, root) for each in noise.unbind(1)], 1)
-    log_ratio = (noise**2 - scores**2).sum(-1) / 2 + diagonal(root).log().sum(-1)[:, None]
+    steps = torch.stack([_times(each, root) for each in noise.unbind(1)], 1)
+    if cells.any_bounded:
+        # A pair as wide as the prior bounds the weights where the posterior is skewed.
+        steps[:, 0] = noise[:, 0]
+        noise[:, 0] = _times(steps[:, 0], factor)
+    log_proposal = diagonal(factor).log().sum(-1)[:, None] - noise.square().sum(-1) / 2
+    if cells.any_bounded:
+        wide = -steps.square().sum(-1) / 2
+        log_proposal = wide.logaddexp(log_proposal + math.log(pairs - 1)) - math.log(pairs)
+    scores = mode[:, None] + torch.cat([steps, -steps], 1)
+    log_ratio = -scores.square().sum(-1) / 2 - log_proposal.repeat(1, 2, 1)
     weighed = scores.unbind(1) if cells.any_bounded else scores.unbind(1)[:1]
     log_likelihood = torch.stack([cells.log_likelihood(each @ loadings.mT) for each in weighed], 1)
     log_weights = log_likelihood + log_ratio[:, : len(weighed)]
