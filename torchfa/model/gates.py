@@ -14,15 +14,14 @@ def draw_gate_effects(
     effects: Tensor,
     is_open: Tensor,
     in_use: Tensor,
-    prior_precision: Tensor | None = None,
 ) -> Tensor:
     """New `effects` (chain, factor, regressor), by Polya-Gamma augmentation.
 
     `design` is (case, regressor) and `is_open` (chain, factor, case). Columns that are not `in_use`
-    (chain, factor) draw from the prior: N(0, I), or zero mean and `prior_precision`.
+    (chain, factor) draw from the prior, N(0, I).
     """
     weights = polya_gamma(random, effects @ design.mT) * in_use[..., None]
     precision = torch.einsum("cfi,iq,ir->cfqr", weights, design, design)
-    precision += identity_like(precision) if prior_precision is None else prior_precision
+    precision += identity_like(precision)
     linear = ((is_open.to(design.dtype) - 0.5) * in_use[..., None]) @ design
     return draw_gaussian(random, precision, linear[:, :, None])[:, :, 0]
