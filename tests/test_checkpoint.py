@@ -154,3 +154,12 @@ def test_curves_continue_across_a_resume(often, tmp_path):
 def test_a_job_too_large_is_refused_with_the_figure():
     with pytest.raises(MemoryError, match=r"needs about \d+\.\d GiB.*Lower chains"):
         torchfa.Sampler(DATA, chains=10**9, draws=1)
+
+
+def test_an_edited_schedule_does_not_resume_the_default_one(tmp_path):
+    table = torchfa.simulate(30, 5, 1, seed=0).data
+    quick_fit(table, checkpoint=tmp_path)
+    sampler = torchfa.Sampler(table, chains=2, warmup=30, draws=20, seed=0, device="cpu")
+    sampler.schedule.replace("shear")
+    with pytest.raises(ValueError, match="other steps"):
+        sampler.run(checkpoint=tmp_path, progress=False)

@@ -107,6 +107,7 @@ class Sampler:
         )
         self.schedule = Schedule(prior.stages(observations, self.warmup))
         self.schedule[-1].sweeps = draws * thin
+        self._own_steps = self._steps()
 
         stored = [Quantity.of(each) for each in variables if each.stored]
         identified = prior.identified(state)
@@ -167,12 +168,15 @@ class Sampler:
             self._posterior = from_tree(build_tree(draws, self.encoding, self._record()))
         return self._posterior
 
+    def _steps(self) -> list[str]:
+        return [str(step) for stage in self.schedule for step in stage.steps]
+
     def _resume(self, gibbs: Gibbs, folder: Path) -> Checkpoint:
         if self._all.count > 1:
             folder = folder / f"process_{self._all.rank}"
         table = self.encoding.table
         arrays = {"data": table, "row labels": table.index, "column labels": table.columns}
-        constants = self.encoding.constants().items()
+        constants, steps = self.encoding.constants().items(), self._steps()
         settings = {
             **{name: self._record()[name] for name in ("prior", "warmup", "thin", "dtype")},
             **{
@@ -186,7 +190,8 @@ class Sampler:
             "processes": f"{self._all.count} {self._split if self._all.count > 1 else ''}".strip(),
             **{name: _digest(values) for name, values in arrays.items()},
             **{name.replace("_", " "): _digest(entry[1], True) for name, entry in constants},
-            "steps": _digest([str(step) for stage in self.schedule for step in stage.steps]),
+            # Any exact sweep can take over a state, so a later version's own steps may differ.
+            "steps": _digest("default" if steps == self._own_steps else steps),
         }
         saver = Checkpoint(
             writable_folder(folder, "checkpoints"), gibbs, self.trace, settings, self._all

@@ -23,7 +23,7 @@ from torchfa.samplers.processes import Processes
 from torchfa.samplers.state import State
 from torchfa.samplers.trace import Trace
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 SECONDS_BETWEEN_SAVES = 5.0
 _TIME_SHARE = 0.03
 _SWEEPS_BETWEEN_VOTES = 5
@@ -153,6 +153,8 @@ class Checkpoint:
     def _refuse_differences(self, saved: Mapping[str, Any]) -> None:
         if saved["format"] > FORMAT_VERSION:
             raise ValueError(f"'{self.folder}' was saved by a later torchfa. Upgrade to resume it.")
+        if saved["format"] == 1:  # it does not say whether its steps were the default ones
+            saved["settings"]["steps"] = self.settings["steps"]
         differences = []
         for name in dict.fromkeys([*self.settings, *saved["settings"]]):
             old, new = saved["settings"].get(name, b""), self.settings.get(name, b"")
