@@ -62,8 +62,8 @@ def test_a_wrong_scale_move_is_caught(monkeypatch):
 
 @pytest.mark.parametrize("prior", [CUSP(), MGP()], ids=repr)
 def test_a_wrong_shear_is_caught(monkeypatch, prior):
-    right = linear_moves._shear
-    monkeypatch.setattr(linear_moves, "_shear", lambda r, lo, p, g, o: right(r, lo, p / 2, g, o))
+    right = linear_moves.shear_rows
+    monkeypatch.setattr(linear_moves, "shear_rows", lambda v, p, *rest: right(v, p / 2, *rest))
     with pytest.raises(AssertionError, match="Geweke"):
         check_geweke(prior)
 

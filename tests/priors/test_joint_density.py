@@ -6,7 +6,7 @@ import torch
 from scipy import stats
 
 from tests.support import joint_draw, spy, values_of
-from torchfa.model import births, linear_moves, noise, statistics
+from torchfa.model import births, linear_moves, noise, rotations, statistics
 from torchfa.model.loadings import scan_loadings
 from torchfa.model.scores import draw_scores
 from torchfa.priors import CUSP, MGP, SIS
@@ -176,31 +176,22 @@ def test_rotation_angle():
     prior = PRIORS[1]
     state = joint_draw(prior)
     calls = spy(state.random, "von_mises")
-    precision, gram = prior.loading_precision(state).mT, statistics.score_gram(state)
-    everything = torch.ones(5, 3, dtype=torch.bool)
-    loadings, turn = linear_moves._rotate(
-        state.random, state["loadings"].mT, precision, gram, everything, 0.4
-    )
+    moved = rotations.rotate(state, prior.loading_precision(state))
     ((mode, concentration, angle),) = calls
-    found = log_joint(prior, state, loadings=loadings.mT, scores=state["scores"] @ turn.mT)
     expected = concentration * ((angle - mode).cos() - mode.cos())
-    assert_same(found - log_joint(prior, state), expected[:, 0])
+    assert_same(log_joint(prior, state, **moved) - log_joint(prior, state), expected[:, 0])
 
 
-def test_last_shear():
+def test_last_shear(monkeypatch):
     prior = PRIORS[1]
     state, densities = joint_draw(prior), []
+    monkeypatch.setattr(linear_moves, "random_order", lambda *_: torch.tensor([[2, 0, 1]] * 5))
     for value in (1.3, 0.0):
         with_normals(
             state.random, torch.tensor([[0, 0, 0], [value, 0, 0], [0, 0, 0]], dtype=torch.float64)
         )
-        loadings, precision = state["loadings"].mT.clone(), prior.loading_precision(state).mT
-        shear = linear_moves._shear(
-            state.random, loadings, precision, statistics.score_gram(state), 0
-        )
-        densities.append(
-            log_joint(prior, state, loadings=loadings.mT, scores=state["scores"] @ shear.mT)
-        )
+        moved = linear_moves.shear(state, prior.loading_precision(state))
+        densities.append(log_joint(prior, state, **moved))
     assert_same(densities[0] - densities[1], -(1.3**2) / 2)
 
 

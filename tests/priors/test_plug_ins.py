@@ -111,7 +111,7 @@ def test_loadings_that_are_not_normal_lose_the_moves_that_assume_it(truth):
         def draw_loadings(self, state, relaxation):
             return {"loadings": super().draw_loadings(state, relaxation)["loadings"].abs()}
 
-    with pytest.warns(UserWarning, match="runs without .* rotate and shear, scale"):
+    with pytest.warns(UserWarning, match="runs without .* rotate, shear, scale"):
         schedule = torchfa.Sampler(truth.data, Positive()).schedule
     assert "shear" not in str(schedule)
 

@@ -60,7 +60,8 @@ def make_gibbs(prior, device, graph):
 @pytest.mark.parametrize("prior", ["cusp", "mgp"])
 def test_replay_gives_the_draws_of_an_eager_run(prior, device):
     eager, replayed = make_gibbs(prior, device, False), make_gibbs(prior, device, True)
-    eager.run()
+    with HostWaits():  # as on the tape, kernels take no shortcuts that look at values
+        eager.run()
     replayed.run()
     assert replayed.runner.replays > 50
     for name in eager.state.variables:

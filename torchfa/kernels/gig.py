@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from torchfa.kernels.linalg import on_host
+from torchfa.kernels.host import on_host
 from torchfa.kernels.random import RandomStream
 
 _ATTEMPTS = 24  # each succeeds with probability over 0.7

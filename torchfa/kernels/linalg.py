@@ -7,14 +7,11 @@ from contextvars import ContextVar
 import torch
 from torch import Tensor
 
+from torchfa.kernels.fused import with_twin
+from torchfa.kernels.host import on_host
 from torchfa.kernels.random import RandomStream
 
 _recoveries: ContextVar[Tensor | None] = ContextVar("recoveries", default=None)
-
-
-def on_host(tensor: Tensor) -> bool:
-    """Whether a kernel may look at values: on the CPU, unless its operations are being recorded."""
-    return tensor.device.type == "cpu" and not torch._C._len_torch_dispatch_stack()
 
 
 def identity_like(matrices: Tensor) -> Tensor:
@@ -97,9 +94,17 @@ def wishart_root(random: RandomStream, degrees: float, like: Tensor) -> Tensor:
     return random.normal(like.shape, like.dtype).tril(-1) + squares.sqrt().diag_embed()
 
 
+@with_twin
 def shared_product(batch: Tensor, matrix: Tensor) -> Tensor:
     """`batch @ matrix`, reading a `matrix` without a chain axis once for all chains."""
     if matrix.ndim == 3:
         return batch.to(matrix.dtype) @ matrix
     chains, rows, _ = batch.shape
     return (batch.to(matrix.dtype).flatten(0, 1) @ matrix).view(chains, rows, matrix.shape[-1])
+
+
+@with_twin
+def weighted_grams(weights: Tensor, regressors: Tensor) -> Tensor:
+    """`X diag(w) X'` for each w in `weights` (chain, m, case), with X (chain or 1, k, case)."""
+    weighted = regressors[:, None] * weights[:, :, None]
+    return (weighted.flatten(1, 2) @ regressors.mT).unflatten(1, weighted.shape[1:3])

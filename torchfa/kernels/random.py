@@ -5,7 +5,20 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from torchfa.kernels.fused import with_twin
+from torchfa.kernels.host import on_host
+
 _VON_MISES_ATTEMPTS = 12
+
+
+@with_twin
+def fill_normal(out: Tensor, generator: torch.Generator) -> Tensor:
+    return out.normal_(generator=generator)
+
+
+@with_twin
+def fill_uniform(out: Tensor, generator: torch.Generator) -> Tensor:
+    return out.uniform_(generator=generator).clamp_(min=torch.finfo(out.dtype).eps / 4)
 
 
 class RandomStream:
@@ -19,15 +32,11 @@ class RandomStream:
 
     def normal(self, size: Sequence[int], dtype: torch.dtype | None = None) -> Tensor:
         """N(0, 1)."""
-        return torch.randn(
-            size, generator=self.generator, device=self.device, dtype=dtype or self.dtype
-        )
+        return fill_normal(self._empty(size, dtype), self.generator)
 
     def uniform(self, size: Sequence[int], dtype: torch.dtype | None = None) -> Tensor:
         """Uniform on (0, 1), without either end, so that its log is finite."""
-        dtype = dtype or self.dtype
-        draws = torch.rand(size, generator=self.generator, device=self.device, dtype=dtype)
-        return draws.clamp_(min=torch.finfo(dtype).eps / 4)
+        return fill_uniform(self._empty(size, dtype), self.generator)
 
     def gamma(self, shape: Tensor | float, rate: Tensor) -> Tensor:
         """Gamma with mean `shape / rate`, in the precision of `rate`."""
@@ -65,6 +74,8 @@ class RandomStream:
         Metropolis step proposes from the exponential that is tangent to the density there.
         """
         plain = self.gamma(shape, rate)
+        if on_host(plain) and (plain <= cap).all():
+            return plain
         slope = ((shape - 1) / cap - rate).clamp_(min=0) + shape**0.5 / (2 * cap)
         proposal = cap - self.gamma(1, slope)
         log_ratio = (shape - 1) * (proposal / current).log() - (rate + slope) * (proposal - current)
@@ -105,6 +116,9 @@ class RandomStream:
         energy = twice * half_angle.sin() ** 2 + width / 2
         found, first = self.accept(energy.log() + 1 - energy).max(-1, keepdim=True)
         return ((mode[..., None] + 2 * half_angle.gather(-1, first)) * found)[..., 0]
+
+    def _empty(self, size: Sequence[int], dtype: torch.dtype | None) -> Tensor:
+        return torch.empty(size, dtype=dtype or self.dtype, device=self.device)
 
     def _log_gamma(self, shape: Tensor) -> Tensor:
         """The log of a Gamma(shape, 1) draw; it does not underflow at tiny shapes."""

@@ -7,13 +7,14 @@ from torch import Tensor
 from torch.special import log_ndtr, ndtri
 
 from torchfa.kernels.fused import with_twin
-from torchfa.kernels.linalg import on_host
+from torchfa.kernels.host import on_host
 from torchfa.kernels.random import RandomStream
 
 _LOG_UNDERFLOW = -600.0
 _LOG_ROOT_TWO_PI = math.log(2 * math.pi) / 2
 
 
+@with_twin
 def log_normal_mass(lower: Tensor, upper: Tensor) -> Tensor:
     """`log(Phi(upper) - Phi(lower))`."""
     low, high = _in_lower_tail(lower, upper)
@@ -28,6 +29,7 @@ def log_interval_likelihood(lower: Tensor, upper: Tensor) -> Tensor:
     return log_normal_mass(lower, upper).where(lower != upper, _log_density(lower))
 
 
+@with_twin
 def interval_terms(lower: Tensor, upper: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """`log_interval_likelihood`, its slope in the normal's mean, and minus its second derivative.
 
@@ -45,15 +47,22 @@ def interval_terms(lower: Tensor, upper: Tensor) -> tuple[Tensor, Tensor, Tensor
 
 def truncated_normal(random: RandomStream, lower: Tensor, upper: Tensor) -> Tensor:
     """An independent draw, by the inverse distribution function in float64."""
+    lower, upper = torch.broadcast_tensors(lower, upper)
+    share = random.uniform(lower.shape, torch.float64)
+    return interval_quantile(lower, upper, share).clamp_(lower, upper)
+
+
+@with_twin
+def interval_quantile(lower: Tensor, upper: Tensor, share: Tensor) -> Tensor:
+    """The point with `share` of the mass between it and the bound that is further from zero."""
     low, high = _in_lower_tail(lower, upper)
-    share = random.uniform(low.shape, torch.float64)
     if _is_near(high):
         draws = ndtri(_cdf(low).lerp_(_cdf(high), share))
     else:
         draws = _quantile(
             torch.logaddexp(log_ndtr(low) + (-share).log1p(), log_ndtr(high) + share.log())
         )
-    return draws.where(lower <= -upper, -draws).to(lower.dtype).clamp_(lower, upper)
+    return draws.where(lower <= -upper, -draws).to(lower.dtype)
 
 
 def _quantile(log_quantile: Tensor) -> Tensor:

@@ -1,9 +1,8 @@
 """Logistic gates: in column h, case i is open with probability sigmoid(design_i . effects_h)."""
 
-import torch
 from torch import Tensor
 
-from torchfa.kernels.linalg import draw_gaussian, identity_like
+from torchfa.kernels.linalg import draw_gaussian, identity_like, weighted_grams
 from torchfa.kernels.polya_gamma import polya_gamma
 from torchfa.kernels.random import RandomStream
 
@@ -21,7 +20,7 @@ def draw_gate_effects(
     (chain, factor) draw from the prior, N(0, I).
     """
     weights = polya_gamma(random, effects @ design.mT) * in_use[..., None]
-    precision = torch.einsum("cfi,iq,ir->cfqr", weights, design, design)
+    precision = weighted_grams(weights, design.mT[None])
     precision += identity_like(precision)
     linear = ((is_open.to(design.dtype) - 0.5) * in_use[..., None]) @ design
     return draw_gaussian(random, precision, linear[:, :, None])[:, :, 0]

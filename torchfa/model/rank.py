@@ -22,10 +22,15 @@ def principal_axes(grams: Tensor) -> tuple[Tensor, Tensor]:
     A strength is an eigenvalue of `(L' S^-1 L) (scores' scores / n)`: the variance along a
     principal axis of the fit, in units of the noise. `grams` stacks those two matrices.
     """
+    symmetric, root = _symmetric_product(grams)
+    strengths, axes = torch.linalg.eigh(symmetric)
+    return strengths, root @ axes
+
+
+def _symmetric_product(grams: Tensor) -> tuple[Tensor, Tensor]:
     loading_gram, score_covariance = grams.unbind(-3)
     root = cholesky(score_covariance + 1e-9 * identity_like(score_covariance))
-    strengths, axes = torch.linalg.eigh(root.mT @ loading_gram @ root)
-    return strengths, root @ axes
+    return root.mT @ loading_gram @ root, root
 
 
 def strength_grams(state: State) -> Tensor:
@@ -49,7 +54,7 @@ def clear_count(state: State) -> Quantity:
     threshold = 3 * (variables / rows) ** 0.5 * (1 + 4 / variables + 4 / rows)
 
     def count(grams: Tensor) -> Tensor:
-        return (principal_axes(grams)[0] > threshold).sum(-1)
+        return (torch.linalg.eigvalsh(_symmetric_product(grams)[0]) > threshold).sum(-1)
 
     return Quantity("n_factors", (), _informed_grams, count)
 

@@ -19,13 +19,15 @@ def variables(data: Observations, independent: bool) -> list[Variable]:
 
 def draw_coefficients(state: State, relaxation: float = 0.0) -> Update:
     """Each variable's coefficients together, regressing what the factors leave; then the prior."""
-    weight = 1 / state["noise_variance"][..., None, None]
-    mean, prior = (each[:, None] for each in coefficient_prior.mean_and_precision(state))
+    weight, cells = 1 / state["noise_variance"][..., None], state.data.intervals
+    mean, prior = coefficient_prior.mean_and_precision(state)
     explained = state["loadings"].double() @ statistics.score_design(state)
-    linear = (statistics.design_table(state).mT - explained)[:, :, None] * weight + mean @ prior
-    precision = torch.addcmul(prior, statistics.design_gram(state), weight)
-    current = state["coefficients"][:, :, None]
-    coefficients = draw_gaussian(state.random, precision, linear, current, relaxation)[:, :, 0]
+    linear = (statistics.design_table(state).mT - explained) * weight + mean @ prior
+    # Graded columns all have a noise variance of 1, so one factorisation serves them all.
+    systems = 1 if cells is not None and cells.all_graded else state.sizes["variable"]
+    precision = prior[:, None] + statistics.design_gram(state) * weight[:, :systems, None]
+    linear, current = (each.unflatten(1, (systems, -1)) for each in (linear, state["coefficients"]))
+    coefficients = draw_gaussian(state.random, precision, linear, current, relaxation).flatten(1, 2)
     return {"coefficients": coefficients, **coefficient_prior.draw_given(state, coefficients)}
 
 

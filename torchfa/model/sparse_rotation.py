@@ -6,6 +6,7 @@ from torch import Tensor
 from torchfa.kernels.linalg import identity_like
 from torchfa.kernels.random import RandomStream
 from torchfa.model import statistics
+from torchfa.model.rotations import random_order
 from torchfa.samplers import State, Update
 
 _ANGLES = 4
@@ -23,7 +24,7 @@ def rotate_sparse(
     if pairs == 0:
         return {}
     gram, loadings = statistics.score_gram(state), state["loadings"].mT.double()
-    order = (random.uniform(active.shape) - 2 * active).argsort()[:, : 2 * pairs]
+    order = random_order(state, active)[:, : 2 * pairs]
     pick = identity_like(gram)[order]
 
     def of_pairs(values: Tensor) -> Tensor:

@@ -3,6 +3,7 @@
 import functools
 import inspect
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from numbers import Integral
 
 import torch
@@ -20,10 +21,11 @@ from torchfa.model import (
     regression,
     statistics,
 )
-from torchfa.model.linear_moves import rotate_and_shear, scale_given_precision
+from torchfa.model.linear_moves import scale_given_precision, shear
 from torchfa.model.loadings import scan_loadings
 from torchfa.model.observation_steps import observation_steps
 from torchfa.model.observations import Observations
+from torchfa.model.rotations import rotate
 from torchfa.model.scores import draw_scores, real_scores
 from torchfa.model.start import spectral_start
 from torchfa.priors import guards
@@ -182,15 +184,19 @@ class Prior(ABC):
         return observation_steps(data, self.loading_prior, self.noise_rate is None, relaxation)
 
     def basis_moves(self, relaxation: float) -> list[Step]:
-        def move(state: State) -> Update:
+        def among_active(
+            move: Callable[[State, Tensor, Tensor | None], Update], state: State
+        ) -> Update:
             precision, mask = self.loading_prior(state)
             if mask is not None and mask.shape[1] > 1:
                 return {}  # mixing the columns would fill in their zeros
-            return rotate_and_shear(
-                state, precision, None if mask is None else mask[:, 0], relaxation
-            )
+            return move(state, precision, None if mask is None else mask[:, 0])
 
-        return [Step("rotate and shear", move)]
+        relaxed_shear = functools.partial(shear, relaxation=relaxation)
+        return [
+            Step("rotate", functools.partial(among_active, rotate)),
+            Step("shear", functools.partial(among_active, relaxed_shear)),
+        ]
 
     def quantities(self, state: State) -> list[Quantity]:
         """What to record beside the stored variables; `n_factors` must be among them."""

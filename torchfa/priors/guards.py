@@ -15,7 +15,8 @@ _DEFINE_THE_PRIOR = (
     "draw_loadings",
 )
 _NEED_GAUSSIAN_LOADINGS = (
-    "rotate and shear",
+    "rotate",
+    "shear",
     "scale",
     "shift",
     "scale graded columns",

@@ -8,11 +8,12 @@ from torch import Tensor
 
 from torchfa.kernels.linalg import diagonal
 from torchfa.model import statistics
-from torchfa.model.linear_moves import rotate_by_metropolis, scale_columns
+from torchfa.model.linear_moves import scale_columns
 from torchfa.model.observations import Observations
+from torchfa.model.rotations import rotate_heavy_tailed
 from torchfa.priors.base import ADAPT_EVERY, Prior, detectable_variance, require_positive
 from torchfa.priors.registry import register_prior
-from torchfa.samplers import State, Step, Update, Variable
+from torchfa.samplers import State, Step, Update, Variable, derived
 
 _LARGEST_PRECISION = 1e24  # its products must fit in float32
 
@@ -85,10 +86,12 @@ class MGP(Prior):
     def sweep(self, data: Observations, relaxation: float = 0.0) -> list[Step]:
         # With many rows a weak column's scores hold its loadings tightly, so they need momentum.
         tall = data.rows >= 20 * data.sizes["variable"]
-        return super().sweep(data, min(relaxation, -0.97) if tall and relaxation else relaxation)
+        steps = super().sweep(data, min(relaxation, -0.97) if tall and relaxation else relaxation)
+        collapsed = any(step.name == "collapsed rotation" for step in steps)
+        return [step for step in steps if not (collapsed and step.name == "rotate")]
 
     def scale_moves(self) -> list[Step]:
-        return [Step("scale", self._scale), *[Step("collapsed rotation", self._rotate)] * 2]
+        return [Step("scale", self._scale), Step("collapsed rotation", self._rotate)]
 
     def start_own_variables(self, state: State, components: int) -> None:
         """Start from the fill values: a prior draw would shrink the later components away."""
@@ -114,12 +117,8 @@ class MGP(Prior):
 
     def _rotate(self, state: State) -> Update:
         """Rotate with the local precisions integrated out, which leaves Student's t."""
-
-        def log_prior(loadings: Tensor) -> Tensor:
-            logs = _energy(state, loadings).add_(self.degrees / 2).log_()
-            return -(self.degrees + 1) / 2 * logs.sum(1, dtype=torch.float64)
-
-        moved = rotate_by_metropolis(state, state["shrinkage"].cumprod(1), log_prior)
+        precision = _column_precision(state)[:, 0].double()
+        moved = rotate_heavy_tailed(state, precision, self.degrees)
         local = self._draw_local(state, _energy(state, moved["loadings"]))
         return {**moved, "local_precision": local}
 
@@ -174,6 +173,7 @@ def _first_and_later(state: State, first: float, later: float) -> Tensor:
     return values
 
 
+@derived("shrinkage")
 def _column_precision(state: State) -> Tensor:
     return state["shrinkage"].cumprod(1).clamp_(max=_LARGEST_PRECISION).to(state.dtype)[:, None]
 

@@ -1,50 +1,52 @@
-"""Fused twins of the hottest kernels. Each takes the same random numbers as its torch version."""
+"""Fused twins of the hottest kernels: numba in `cpu`, and Triton in `gpu`.
+
+A twin has the name and the arguments of its torch version, random numbers included, and is tested
+against it. It returns NotImplemented for inputs that it leaves to the torch version.
+"""
 
 import functools
 import importlib
+import importlib.util
 import os
 from collections.abc import Callable
+from typing import Any, TypeVar, cast
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from torchfa.kernels.linalg import on_host
+from torchfa.kernels.host import on_host
 
-_ON_CPU = ("relax_in_intervals",)
-_WORTH_COMPILING = 50_000  # entries
-
-
-def _series(function: Callable, reach: float, degree: int) -> tuple[float, ...]:
-    """The c, highest power first, for which `function(x)` is `x * sum_i c_i x^(2i)` in float32."""
-    fit = np.polynomial.Chebyshev.interpolate(
-        lambda s: function(s**0.5) / s**0.5, degree, [0, reach**2]
-    )
-    return tuple(fit.convert(kind=np.polynomial.Polynomial).coef[::-1].tolist())
+Kernel = TypeVar("Kernel", bound=Callable)
 
 
-# Polynomials vectorise, where calls to the C library do not.
-ARCTANGENT, SINE = _series(np.arctan, 1, 8), _series(np.sin, np.pi / 2, 5)
+def is_on(device: torch.device) -> bool:
+    """Whether `device` runs twins. TORCHFA_FUSED=0 turns all of them off.
 
-
-def with_twin(reference: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    """Run the twin of the same name, if the first argument's device and precision have one.
-
-    The Triton twins have not run on a GPU yet, so they wait for TORCHFA_TRITON=1.
+    Those in Triton have not run on a GPU yet, so they wait for TORCHFA_FUSED=1.
     """
+    setting = os.environ.get("TORCHFA_FUSED")
+    return setting == "1" and _has_triton() if device.type == "cuda" else setting != "0"
+
+
+def with_twin(reference: Kernel) -> Kernel:
+    """Run the twin of `reference` for the first argument's device, if there is one."""
 
     @functools.wraps(reference)
-    def run(first: Tensor, *others: object) -> Tensor:
-        module = None
-        if first.dtype == torch.float32:
-            if first.is_cuda and os.environ.get("TORCHFA_TRITON") == "1":
-                module = importlib.import_module(f"{__name__}.gpu")
-            elif (
-                on_host(first)
-                and first.numel() >= _WORTH_COMPILING
-                and reference.__name__ in _ON_CPU
-            ):
-                module = importlib.import_module(f"{__name__}.cpu")
-        return getattr(module, reference.__name__, reference)(first, *others)
+    def run(first: Tensor, *others: Any) -> Any:
+        twin = None
+        if (first.is_cuda or on_host(first)) and is_on(first.device):
+            twin = _find_twin("gpu" if first.is_cuda else "cpu", reference.__name__)
+        result = NotImplemented if twin is None else twin(first, *others)
+        return reference(first, *others) if result is NotImplemented else result
 
-    return run
+    return cast(Kernel, run)
+
+
+@functools.cache
+def _has_triton() -> bool:
+    return importlib.util.find_spec("triton") is not None
+
+
+@functools.cache
+def _find_twin(package: str, name: str) -> Callable | None:
+    return getattr(importlib.import_module(f"{__name__}.{package}"), name, None)

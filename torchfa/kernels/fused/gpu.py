@@ -7,11 +7,11 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from torchfa.kernels import fused
+from torchfa.kernels.fused import series
 
-_ARCTANGENT, _SINE = tl.constexpr(fused.ARCTANGENT), tl.constexpr(fused.SINE)
+_ARCTANGENT, _SINE = tl.constexpr(series.ARCTANGENT), tl.constexpr(series.SINE)
 _PI = tl.constexpr(math.pi)
-_CELLS, _TILE = 1024, 4096
+_CELLS = 1024
 
 
 def relax_in_intervals(
@@ -29,24 +29,6 @@ def relax_in_intervals(
     with torch.cuda.device_of(current):
         slide_kernel[triton.cdiv(cells, _CELLS), chains](
             *inputs, result, turn, cells, variables, lower.ndim == 3, _CELLS
-        )
-    return result
-
-
-def scan_rows(
-    values: Tensor, base: Tensor, gain: Tensor, cross: Tensor, gram: Tensor, barrier: Tensor | None
-) -> Tensor:
-    chains, rows, columns = values.shape
-    result = values.clone(memory_format=torch.contiguous_format)
-    inputs = (
-        each.contiguous()
-        for each in (base, gain, cross, gram, base if barrier is None else barrier)
-    )
-    height = triton.next_power_of_2(rows)
-    width = max(_TILE // height, 16)
-    with torch.cuda.device_of(values):
-        scan_kernel[triton.cdiv(columns, width), chains](
-            result, *inputs, columns, rows, barrier is not None, height, width
         )
     return result
 
@@ -99,35 +81,3 @@ def slide_kernel(
     angle = start + arc - tl.abs(tl.abs(along) - arc)
     new = mean - tl.sqrt(x * x + v * v) * _odd_series(_SINE, 6, angle - _PI / 2) / weight
     tl.store(result + at, tl.where(new < lower, lower, tl.where(new > upper, upper, new)), inside)
-
-
-@triton.jit
-def scan_kernel(
-    values: tl.tensor,
-    base: tl.tensor,
-    gain: tl.tensor,
-    cross: tl.tensor,
-    gram: tl.tensor,
-    barrier: tl.tensor,
-    columns: tl.tensor,
-    rows: tl.constexpr,
-    gated: tl.constexpr,
-    height: tl.constexpr,
-    width: tl.constexpr,
-) -> None:
-    """A block of columns stays in registers through the whole scan."""
-    first_row, row = tl.program_id(1).to(tl.int64) * rows, tl.arange(0, height)
-    column = tl.program_id(0) * width + tl.arange(0, width)
-    tile_at = values + (first_row + row[:, None]) * columns + column[None, :]
-    inside = column < columns
-    in_tile = (row[:, None] < rows) & inside[None, :]
-    tile = tl.load(tile_at, in_tile, other=0.0)
-    for h in range(rows):
-        at = (first_row + h) * columns + column
-        overlaps = tl.load(gram + (first_row + h) * rows + row, row < rows, other=0.0)
-        unexplained = tl.load(cross + at, inside) - tl.sum(overlaps[:, None] * tile, 0)
-        new = tl.load(base + at, inside) + tl.load(gain + at, inside) * unexplained
-        if gated:
-            new = tl.where(unexplained * unexplained > tl.load(barrier + at, inside), new, 0.0)
-        tile = tl.where(row[:, None] == h, new[None, :], tile)
-    tl.store(tile_at, tile, in_tile)

@@ -1,0 +1,22 @@
+"""Twins for the CPU. Each is compiled when it is first used, and kept in numba's cache."""
+
+from torchfa.kernels.fused.cpu.givens import turn_heavy_rows
+from torchfa.kernels.fused.cpu.intervals import interval_quantile, interval_terms, log_normal_mass
+from torchfa.kernels.fused.cpu.linalg import shared_product, weighted_grams
+from torchfa.kernels.fused.cpu.random import fill_normal, fill_uniform
+from torchfa.kernels.fused.cpu.scans import scan_regressions, shear_rows
+from torchfa.kernels.fused.cpu.slide import relax_in_intervals
+
+__all__ = [
+    "fill_normal",
+    "fill_uniform",
+    "interval_quantile",
+    "interval_terms",
+    "log_normal_mass",
+    "relax_in_intervals",
+    "scan_regressions",
+    "shared_product",
+    "shear_rows",
+    "turn_heavy_rows",
+    "weighted_grams",
+]
