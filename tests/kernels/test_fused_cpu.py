@@ -8,7 +8,7 @@ import torch
 from scipy import stats
 
 from tests.kernels import twin_checks
-from torchfa.kernels import linalg
+from torchfa.kernels import fused, linalg
 from torchfa.kernels.fused import cpu
 from torchfa.kernels.fused.cpu import launch
 
@@ -57,6 +57,6 @@ def test_large_shared_products():
 
 
 def test_the_switch_turns_twins_off(monkeypatch):
-    monkeypatch.setenv("TORCHFA_FUSED", "0")
+    monkeypatch.setitem(fused.ENABLED, "cpu", False)
     expected = torch.randn(5000, generator=torch.Generator().manual_seed(0))
     assert torch.equal(twin_checks.stream("cpu").normal((5000,)), expected)

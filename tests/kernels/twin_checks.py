@@ -4,7 +4,7 @@ import itertools
 
 import torch
 
-from torchfa.kernels import givens, linalg, scans, truncated
+from torchfa.kernels import givens, linalg, power, scans, truncated
 from torchfa.kernels.random import RandomStream
 
 # Lone rows and columns, odd sizes, and more columns than one block holds.
@@ -141,3 +141,16 @@ def check_weighted_grams(twin, device):
     for chains in (1, 3):
         inputs = random.uniform((3, 4, 1500)), random.normal((chains, 1500, 5)).mT
         assert_agrees(twin, linalg.weighted_grams, *inputs, tolerance=1e-9)
+
+
+def check_iterate_on_matrix(twin, device, dtype=torch.float32):
+    random = stream(device, torch.float64)
+    scatters = gram_of(random, 3, 21).to(dtype)
+    for scatter in (scatters, scatters[0]):
+        problem = (
+            random.normal((3, 1, 21)),
+            random.normal((3, 4, 21)) / 9,
+            random.uniform((3, 1, 21)),
+        )
+        inputs = (*problem, scatter, 10)
+        assert_agrees(twin, power.iterate_on_matrix, *inputs, tolerance=tolerance_of(dtype))

@@ -5,12 +5,14 @@ O = I + L L'. With a column l, and t = l' O^-1 l, the log likelihood gains
 `|Y O^-1 l|^2 / (2 (1 + t)) - n log(1 + t) / 2`.
 """
 
+import functools
 import math
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
+from torchfa.kernels import power
 from torchfa.kernels.linalg import diagonal, identity_like, inverse_cholesky
 from torchfa.model import rank, statistics
 from torchfa.samplers import State
@@ -26,11 +28,11 @@ class Remainder:
         gram = others @ others.mT
         root = inverse_cholesky(gram + identity_like(gram))
         self.log_determinant = -2 * diagonal(root).log().sum(-1)
-        self._reduction = root @ others
+        self.reduction = root @ others
 
     def solve(self, vectors: Tensor) -> Tensor:
         """`vectors @ O^-1`, by Woodbury's identity."""
-        return vectors - vectors.bmm(self._reduction.mT).bmm(self._reduction)
+        return power.reduce(vectors, self.reduction)
 
     def draw(self, state: State) -> Tensor:
         """(chain, 1, variable) from N(0, O)."""
@@ -71,11 +73,12 @@ class Proposal(NamedTuple):
     def fit(cls, state: State, remainder: Remainder) -> "Proposal":
         rows, variables = state.data.rows, state.sizes["variable"]
         weights = statistics.noise_weights(state)
-        direction = state.random.normal(weights.shape).double()
-        for _ in range(POWER_ITERATIONS):
-            solved = remainder.solve(direction).mul_(weights)
-            solved /= torch.linalg.vector_norm(solved, dim=-1, keepdim=True)
-            direction = statistics.scatter_product(state, solved) * weights
+        problem = (state.random.normal(weights.shape).double(), remainder.reduction, weights)
+        if (scatter := statistics.scatter(state)) is not None:
+            direction = power.iterate_on_matrix(*problem, scatter, POWER_ITERATIONS)
+        else:
+            product = functools.partial(statistics.scatter_product, state)
+            direction = power.iterate(*problem, product, POWER_ITERATIONS)
         solved = remainder.solve(direction)
         norm = dot(solved, direction).sqrt().clamp_(min=1e-300)[:, None, None]
         eigenvalue = data_energy(state, solved / norm) / rows

@@ -62,7 +62,7 @@ def rotate_heavy_tailed(state: State, precision: Tensor, degrees: float) -> dict
     random, (chains, variables, size) = state.random, state["loadings"].shape
     weight = _square_gauge(state, precision)
     gauge = weight.sqrt()[..., None]
-    rounds = _FUSED_ROUNDS if fused.is_on(state.device) else _ROUNDS
+    rounds = _FUSED_ROUNDS if fused.ENABLED.get(state.device.type) else _ROUNDS
     pairs = pair_up(random.uniform((rounds, chains, size)).argsort())
     (narrow, wide), (width, share) = _ANGLES, random.uniform((2, *pairs.shape[:3]))
     spread = (wide / narrow) ** width * (narrow / variables**0.5)

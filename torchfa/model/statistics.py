@@ -54,12 +54,17 @@ def combine_rows(state: State, weights: Tensor) -> Tensor:
     return product
 
 
-def scatter_product(state: State, vectors: Tensor) -> Tensor:
-    """`vectors @ Y' Y`, through the p x p matrix where that is quicker."""
+def scatter(state: State) -> Tensor | None:
+    """`Y' Y`, ([chain,] variable, variable); None where `scatter_product` is quicker."""
     varies = "coefficients" in state
     if state.sizes["variable"] > (_WIDEST_LATENT_SCATTER if varies else state.data.rows):
-        return combine_rows(state, combine_variables(state, vectors))
-    return shared_product(vectors, _residual_scatter(state) if varies else state.data.scatter)
+        return None
+    return _residual_scatter(state) if varies else state.data.scatter
+
+
+def scatter_product(state: State, vectors: Tensor) -> Tensor:
+    """`vectors @ Y' Y`."""
+    return combine_rows(state, combine_variables(state, vectors))
 
 
 @derived("latent", "coefficients")
@@ -148,5 +153,5 @@ def _half_fitted(state: State) -> Tensor:
 @derived("latent", "coefficients")
 def _residual_scatter(state: State) -> Tensor:
     values, fitted = table(state), state["coefficients"] @ _half_fitted(state)
-    scatter = row_products(state, values.mT, values) if "latent" in state else state.data.scatter
-    return scatter - fitted - fitted.mT
+    whole = row_products(state, values.mT, values) if "latent" in state else state.data.scatter
+    return whole - fitted - fitted.mT

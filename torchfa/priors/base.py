@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from numbers import Integral
@@ -152,11 +153,14 @@ class Prior(ABC):
 
     def sweep(self, data: Observations, relaxation: float = 0.0) -> list[Step]:
         """The exact steps of one sweep. A negative `relaxation` over-relaxes the Gaussian draws."""
+        if data.intervals is not None and data.intervals.any_bounded:
+            # Latent values hold the parameters in place, and longer memory carries them further.
+            relaxation = math.copysign(abs(relaxation) ** 0.4, relaxation)
         scale = Step(
             "scale", lambda state: scale_given_precision(state, *self.loading_prior(state))
         )
         steps = [
-            *self.basis_moves(relaxation),
+            *self.basis_moves(data, relaxation),
             *(guards.if_still_valid(self, "scale_moves") or [scale]),
             *([Step("shift", regression.shift_scores)] if "covariate" in data.designs else []),
             Step("loadings", functools.partial(self.draw_loadings, relaxation=relaxation)),
@@ -183,7 +187,7 @@ class Prior(ABC):
     def observation_steps(self, data: Observations, relaxation: float) -> list[Step]:
         return observation_steps(data, self.loading_prior, self.noise_rate is None, relaxation)
 
-    def basis_moves(self, relaxation: float) -> list[Step]:
+    def basis_moves(self, data: Observations, relaxation: float) -> list[Step]:
         def among_active(
             move: Callable[[State, Tensor, Tensor | None], Update], state: State
         ) -> Update:
@@ -193,8 +197,10 @@ class Prior(ABC):
             return move(state, precision, None if mask is None else mask[:, 0])
 
         relaxed_shear = functools.partial(shear, relaxation=relaxation)
+        # With few variables the shear is not held back by the loadings' prior, and needs less help.
+        every = 1 if 5 * data.sizes["variable"] > data.rows else 3
         return [
-            Step("rotate", functools.partial(among_active, rotate)),
+            Step("rotate", functools.partial(among_active, rotate), every),
             Step("shear", functools.partial(among_active, relaxed_shear)),
         ]
 

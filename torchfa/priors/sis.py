@@ -111,7 +111,7 @@ class SIS(CUSP):
         # Behind latent cells, weak sparse columns come and go slowly.
         return super().rank_moves(data) * (1 if data.intervals is None else 4)
 
-    def basis_moves(self, relaxation: float) -> list[Step]:
+    def basis_moves(self, data: Observations, relaxation: float) -> list[Step]:
         return [Step("collapsed rotation", self._rotate)]
 
     def sweep(self, data: Observations, relaxation: float = 0.0) -> list[Step]:

@@ -1,11 +1,13 @@
 """Running steps so that the first non-finite value can be traced, without waiting for the host."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
+from torchfa.kernels.host import on_host
 from torchfa.samplers.schedule import Step
 from torchfa.samplers.state import State
 
@@ -25,7 +27,10 @@ class NonFiniteError(RuntimeError):
 
 
 class Checksums(NamedTuple):
-    """The sum of each value that a sweep wrote, which is finite only if the whole value is."""
+    """The sum of each value that a sweep wrote, which is finite only if the whole value is.
+
+    On the host, where it costs nothing to look, only those that are not finite are kept.
+    """
 
     sources: list[tuple[str, str]]  # (step, variable)
     sums: Tensor  # (source, chain)
@@ -40,7 +45,7 @@ def run_steps(state: State, steps: Sequence[Step]) -> Checksums:
         state.update(values)
         for name in values:
             value = state[name]
-            if value.is_floating_point():
+            if value.is_floating_point() and not (on_host(value) and math.isfinite(value.sum())):
                 sources.append((step.name, name))
                 sums.append(value.sum(tuple(range(1, value.ndim))) if value.ndim > 1 else value)
     return Checksums(sources, torch.stack(sums) if sums else state.full((), 0)[None])

@@ -2,7 +2,7 @@
 
 from torchfa.kernels.fused.cpu.givens import turn_heavy_rows
 from torchfa.kernels.fused.cpu.intervals import interval_quantile, interval_terms, log_normal_mass
-from torchfa.kernels.fused.cpu.linalg import shared_product, weighted_grams
+from torchfa.kernels.fused.cpu.linalg import iterate_on_matrix, shared_product, weighted_grams
 from torchfa.kernels.fused.cpu.random import fill_normal, fill_uniform
 from torchfa.kernels.fused.cpu.scans import scan_regressions, shear_rows
 from torchfa.kernels.fused.cpu.slide import relax_in_intervals
@@ -12,6 +12,7 @@ __all__ = [
     "fill_uniform",
     "interval_quantile",
     "interval_terms",
+    "iterate_on_matrix",
     "log_normal_mass",
     "relax_in_intervals",
     "scan_regressions",

@@ -10,6 +10,7 @@ from torchfa.kernels.fused.cpu.launch import kernel, launch
 
 _LEAST_GRAM_WORK = 100_000  # multiplications
 _LEAST_PRODUCT_WORK = 4_000_000
+_WIDEST_ITERATED = 300
 _RUN = 1024  # cases that are summed together, and stay in the cache meanwhile
 
 
@@ -35,6 +36,47 @@ def weighted_grams(weights: Tensor, regressors: Tensor) -> Tensor:
     grams = weights.new_zeros((chains, sets, size, size))
     launch(_grams, chains * sets, work / 30, weights, regressors, grams)
     return grams
+
+
+def iterate_on_matrix(
+    direction: Tensor, reduction: Tensor, weights: Tensor, scatter: Tensor, iterations: int
+) -> Tensor:
+    chains, _, size = direction.shape
+    if size > _WIDEST_ITERATED:
+        return NotImplemented
+    result, scatters = direction.clone(), scatter.reshape(-1, size, size)
+    work = chains * iterations * size * size / 10
+    launch(_iterate, chains, work, result, reduction, weights, scatters, iterations)
+    return result
+
+
+@kernel
+def _iterate(
+    first: int, last: int, result: Any, reduction: Any, weights: Any, scatters: Any, iterations: int
+) -> None:
+    size = result.shape[2]
+    solved, unit = np.empty(size), np.empty(size, scatters.dtype)
+    for c in range(first, last):
+        direction, weight, scatter = result[c, 0], weights[c, 0], scatters[c % len(scatters)]
+        for _ in range(iterations):
+            for j in range(size):
+                solved[j] = direction[j] * weight[j]
+            for h in range(reduction.shape[1]):
+                along = 0.0
+                for j in range(size):
+                    along += reduction[c, h, j] * direction[j]
+                for j in range(size):
+                    solved[j] -= along * reduction[c, h, j] * weight[j]
+            square = 0.0
+            for j in range(size):
+                square += solved[j] * solved[j]
+            for j in range(size):
+                unit[j] = solved[j] / np.sqrt(square)
+            for i in range(size):
+                total = scatters.dtype.type(0)
+                for j in range(size):
+                    total += scatter[i, j] * unit[j]
+                direction[i] = total * weight[i]
 
 
 @kernel
