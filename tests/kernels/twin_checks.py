@@ -1,10 +1,20 @@
 """For each kernel, `check_NAME(twin, device)` compares a twin with the torch version in float64."""
 
 import itertools
+from types import SimpleNamespace
 
 import torch
 
-from torchfa.kernels import givens, linalg, power, scans, truncated
+from torchfa.kernels import (
+    gated_shear,
+    givens,
+    grouped,
+    linalg,
+    power,
+    row_systems,
+    scans,
+    truncated,
+)
 from torchfa.kernels.random import RandomStream
 
 # Lone rows and columns, odd sizes, and more columns than one block holds.
@@ -22,9 +32,9 @@ def reference(kernel, *arguments):
 
 
 def assert_agrees(twin, kernel, *arguments, tolerance):
-    before = [a.clone() if torch.is_tensor(a) else a for a in arguments]
+    before = [(each, each.clone()) for each in arguments if torch.is_tensor(each)]
     found = twin(*arguments)
-    torch.testing.assert_close(list(arguments), before, rtol=0, atol=0, equal_nan=True)
+    assert all(torch.equal(*pair) for pair in before)
     torch.testing.assert_close(
         found, reference(kernel, *arguments), atol=tolerance, rtol=tolerance, check_dtype=False
     )
@@ -154,3 +164,50 @@ def check_iterate_on_matrix(twin, device, dtype=torch.float32):
         )
         inputs = (*problem, scatter, 10)
         assert_agrees(twin, power.iterate_on_matrix, *inputs, tolerance=tolerance_of(dtype))
+
+
+def check_switch_columns(twin, device):
+    random = stream(device, torch.float64)
+    matrices = gram_of(random, 2, 5)[..., None].expand(-1, -1, -1, 150)
+    found = torch.cat([matrices, random.normal((2, 5, 2, 150))], 2)
+    expected = found.clone()
+    for start, count, share in [(0, 5, 0.5), (3, 1, 0.01), (1, 2, 0.7)]:
+        rows = random.uniform((2, count, 150)) < share
+        twin(found, start, rows)
+        row_systems.switch_columns.__wrapped__(expected, start, rows)
+        torch.testing.assert_close(found, expected)
+
+
+def check_shear_open_entries(twin, device):
+    random = stream(device, torch.float64)
+    for (chains, rows, cases), extra in itertools.product([*SHAPES, (1, 4, 2500)], (0, 2)):
+        size, gated = (chains, rows + extra), (chains, rows, cases)
+        grams = gram_of(random, *size), gram_of(random, *size)
+        assert_agrees(
+            twin,
+            gated_shear.shear_open_entries,
+            random.normal((*size, cases)),
+            random.uniform(gated) < 0.7,
+            random.uniform((chains, rows)),
+            random.uniform((chains, 1, 1 if extra else cases)),
+            gated_shear.Partner(random.uniform(size), *grams, random.normal(gated)),
+            random.uniform(size) < 0.8,
+            random.normal((chains, rows, rows + extra)),
+            -0.9,
+            tolerance=1e-7,
+        )
+
+
+def check_sum_softplus(twin, device):
+    random = stream(device, torch.float64)
+    group = (4 * random.uniform((300,)) ** 3).long()  # the fifth group has no rows
+    grouping = SimpleNamespace(
+        group=group,
+        by_row=lambda values: values[..., group],
+        by_group=lambda values: values @ torch.nn.functional.one_hot(group, 5).double(),
+    )
+    for reach, spread in itertools.product((1, 79), (1, 1000)):
+        offsets = reach * (2 * random.uniform((2, 8, 5)) - 1)
+        inputs = (offsets, spread * random.normal((2, 300)), grouping)
+        assert_agrees(twin, grouped.sum_softplus, *inputs, tolerance=1e-9)
+    assert twin(2 * offsets, *inputs[1:]) is NotImplemented

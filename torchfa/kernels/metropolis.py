@@ -1,6 +1,6 @@
 """Metropolis steps, for conditionals that have no direct draw."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
@@ -48,3 +48,13 @@ def random_walk(
     """Update each entry of `current` on its own. `log_density` gives one value for each entry."""
     proposal = current + step * random.normal(current.shape, current.dtype)
     return proposal.where(random.accept(log_density(proposal) - log_density(current)), current)
+
+
+def scatter_candidates(random: RandomStream, size: Sequence[int]) -> Tensor:
+    """Offsets from a current point, in float64. The first along the leading axis is zero.
+
+    All points scatter alike about one centre, so choosing among them in proportion to their density
+    is exact (Tjelmeland, 2004). With many points, that is close to a Gibbs draw.
+    """
+    points = random.normal(size).double()
+    return points - points[:1]

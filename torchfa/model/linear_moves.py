@@ -4,8 +4,10 @@ The likelihood cannot see them, so they draw from the priors alone, along the ve
 which plain Gibbs sampling crawls. They hold for any prior with conditionally Gaussian loadings.
 """
 
+import torch
 from torch import Tensor
 
+from torchfa.kernels.gated_shear import Partner, shear_open_entries
 from torchfa.kernels.gig import generalized_inverse_gaussian
 from torchfa.kernels.linalg import diagonal
 from torchfa.kernels.scans import shear_rows
@@ -29,6 +31,26 @@ def shear(
         relaxation,
     )
     return {"loadings": loadings.mT, "scores": (transform @ state["scores"].mT).mT}
+
+
+def shear_sparse(state: State, precision: Tensor, active: Tensor, relaxation: float) -> Update:
+    """Shear loadings with a `precision` (chain, factor), and leave their zeros as they are.
+
+    Each zero changes the fit, and so shortens the step: the move counts where there are few.
+    """
+    loadings, gram = state["loadings"].mT, statistics.score_gram(state)
+    scores = Partner(torch.ones_like(precision), gram, gram, statistics.score_cross(state).double())
+    loadings, transform = shear_open_entries(
+        loadings.double(),
+        loadings != 0,
+        precision,
+        statistics.noise_weights(state).square(),
+        scores,
+        active,
+        state.random.normal(gram.shape).double(),
+        relaxation,
+    )
+    return {"loadings": loadings.mT, "scores": (transform.to(state.dtype) @ state["scores"].mT).mT}
 
 
 def scale_given_precision(state: State, precision: Tensor, mask: Tensor | None) -> Update:

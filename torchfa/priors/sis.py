@@ -14,13 +14,14 @@ from torchfa.data.encoding import Encoding, Inputs
 from torchfa.kernels.varimax import varimax
 from torchfa.model import rank
 from torchfa.model.gates import draw_gate_effects
+from torchfa.model.linear_moves import shear_sparse
 from torchfa.model.observations import Observations
 from torchfa.model.sparse_rotation import rotate_sparse
 from torchfa.priors.cusp import CUSP
 from torchfa.priors.registry import register_prior
 from torchfa.samplers import Quantity, Schedule, Stage, State, Step, Update, Variable
 
-_EXTRA_TURNS = 3
+_EXTRA_TURNS = 2
 
 
 @register_prior("sis")
@@ -112,13 +113,25 @@ class SIS(CUSP):
         return super().rank_moves(data) * (1 if data.intervals is None else 4)
 
     def basis_moves(self, data: Observations, relaxation: float) -> list[Step]:
-        return [Step("collapsed rotation", self._rotate)]
+        def shear(state: State) -> Update:
+            precision = self.loading_precision(state)[:, 0]
+            return shear_sparse(state, precision, state["column_active"], relaxation)
+
+        return [Step("collapsed rotation", self._rotate, 2), Step("shear", shear)]
 
     def sweep(self, data: Observations, relaxation: float = 0.0) -> list[Step]:
-        """Zeros rule out the shear, so loadings and scores take more turns, which are cheap."""
+        """Zeros hold the shear back, and the loadings' scan moves the zeros: they take turns."""
         steps = super().sweep(data, relaxation)
-        turn = [step for step in steps if step.name in ("loadings", "scores")]
-        return [*steps, *turn * _EXTRA_TURNS]
+        named = {step.name: step for step in steps}
+
+        def again(*names: str) -> list[Step]:
+            return [named[name] for name in names if name in named]
+
+        place = steps.index(named["loadings"]) + 1
+        steps[place:place] = again("shear", "loadings") * _EXTRA_TURNS
+        if data.intervals is not None:
+            steps += again("loadings", "coefficients", "latent values", "scores")
+        return steps
 
     def quantities(self, state: State) -> list[Quantity]:
         def used_columns(state: State) -> Tensor:

@@ -14,6 +14,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import softplus
 
+from torchfa.kernels.grouped import sum_softplus
 from torchfa.kernels.linalg import draw_gaussian, identity_like
 from torchfa.kernels.polya_gamma import polya_gamma
 from torchfa.samplers import State, Step, Update
@@ -94,16 +95,17 @@ class SampleGates(Gates):
         thresholds = state.row_random.uniform(linear.shape).logit_() - linear
         # Without covariates, all the rows of a group have the same prior.
         alike = softplus(candidates + effects[..., :1, None], threshold=40) * data.group_sizes
+        parts = (each.unbind(1) for each in (candidates, linear, alike, gumbel, thresholds))
+        columns = list(zip(*parts, strict=True))
 
         def offer(h: int, log_ratio: Tensor) -> Offer:
-            logits = data.by_row(candidates[:, h]).add_(linear[:, h, None])
-            prior = alike[:, h]
+            own, own_linear, prior, own_gumbel, threshold = columns[h]
             if state.sizes["gate"] > 1:
-                prior = data.by_group(softplus(logits, threshold=40))
-            fit = data.by_group(softplus(logits.add_(log_ratio[:, None]), threshold=40)).sub_(prior)
-            chosen = candidates[:, h].gather(1, (fit + gumbel[:, h]).argmax(1, keepdim=True))[:, 0]
+                prior = sum_softplus(own, own_linear, data)
+            fit = sum_softplus(own, own_linear + log_ratio, data).sub_(prior)
+            chosen = own.gather(1, (fit + own_gumbel).argmax(1, keepdim=True))[:, 0]
             evidence = fit.logsumexp(1).sum(1) - state.sizes["group"] * math.log(_CANDIDATES)
-            return Offer(evidence, chosen, data.by_row(chosen) + log_ratio > thresholds[:, h])
+            return Offer(evidence, chosen, data.by_row(chosen) + log_ratio > threshold)
 
         return offer
 

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import logsigmoid, softplus
 
+from torchfa.kernels.metropolis import scatter_candidates
 from torchfa.model import statistics
 from torchfa.priors.flexmsfa.gates import gate_logits
 from torchfa.samplers import State, Update
@@ -69,14 +70,12 @@ def trade_reach(state: State, gate_sd: float, slab_shape: float, slab_scale: flo
 
 
 def _candidates(state: State, intercept: Tensor) -> tuple[Tensor, Tensor]:
-    """Changes of the intercept and of the log scale, (chain, candidate, 1); the first is none.
-
-    All scatter alike about one centre, so each weighs by its density alone (Tjelmeland, 2004).
-    """
+    """Changes of the intercept and of the log scale, (chain, candidate, 1); the first is none."""
     narrow, wide = _SPREADS
     spread = narrow * (wide / narrow) ** state.random.uniform(intercept.shape)
-    points = state.random.normal((2, state.chains, _CANDIDATES, 1)).double()
-    along, across = points - points[:, :, :1]
+    along, across = scatter_candidates(state.random, (_CANDIDATES, 2, state.chains, 1)).movedim(
+        0, 2
+    )
     shift = spread * along
     ridge = (logsigmoid(intercept) - logsigmoid(intercept + shift)) / 2
     return shift, ridge + _OFF_RIDGE * across

@@ -19,10 +19,7 @@ inlined = _jit(fastmath={"contract"}, forceinline=True, no_cpython_wrapper=True)
 
 
 def kernel(function: Callable) -> Any:
-    """Compile `function(first, last, ...)`, which does the jobs numbered from first to last.
-
-    Sums may be reordered, so that they vectorise; NaN and infinity keep their meaning.
-    """
+    """Compile with sums free to be reordered, so that they vectorise. NaN keeps its meaning."""
     compiled = _jit(function, fastmath={"contract", "reassoc"}, nogil=True)
     with contextlib.suppress(RuntimeError):  # with nowhere to write, each process compiles anew
         compiled.enable_caching()
@@ -30,7 +27,7 @@ def kernel(function: Callable) -> Any:
 
 
 def launch(compiled: Callable, jobs: int, nanoseconds: float, *arguments: Any) -> None:
-    """Do `jobs` that take about `nanoseconds` in all. The result is the same on any threads.
+    """Call `compiled(first, last, *arguments)` on spans of `jobs` that take `nanoseconds` in all.
 
     Tensors are passed as contiguous arrays, so an output must be contiguous already.
     """

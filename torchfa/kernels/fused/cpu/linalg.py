@@ -9,7 +9,7 @@ from torch import Tensor
 from torchfa.kernels.fused.cpu.launch import kernel, launch
 
 _LEAST_GRAM_WORK = 100_000  # multiplications
-_LEAST_PRODUCT_WORK = 4_000_000
+_LEAST_PRODUCT_WORK = 1_500_000
 _WIDEST_ITERATED = 300
 _RUN = 1024  # cases that are summed together, and stay in the cache meanwhile
 
@@ -34,7 +34,7 @@ def weighted_grams(weights: Tensor, regressors: Tensor) -> Tensor:
     if work < _LEAST_GRAM_WORK or weights.dtype != torch.float64:
         return NotImplemented
     grams = weights.new_zeros((chains, sets, size, size))
-    launch(_grams, chains * sets, work / 30, weights, regressors, grams)
+    launch(_grams, chains * sets, work / 30, weights, regressors, np.arange(size), grams)
     return grams
 
 
@@ -80,18 +80,39 @@ def _iterate(
 
 
 @kernel
-def _grams(first: int, last: int, weights: Any, regressors: Any, grams: Any) -> None:
-    (_, sets, cases), size, weighted = weights.shape, regressors.shape[1], np.empty(_RUN)
-    for job in range(first, last):
-        chain, which = job // sets, job % sets
-        x, gram = regressors[chain % len(regressors)], grams[chain, which]
-        for start in range(0, cases, _RUN):
-            left, right = np.uint64(start), np.uint64(min(start + _RUN, cases))
-            for a in range(size):
+def add_weighted_gram(gram: Any, weights: Any, x: Any, rows: Any) -> None:
+    """Add to the lower triangle of `gram` the weighted products of the `rows` of x.
+
+    Two rows meet two others in each pass, which halves the loads; an odd row meets itself.
+    """
+    count, cases = len(rows), len(weights)
+    for start in range(0, cases, _RUN):
+        left, right = np.uint64(start), np.uint64(min(start + _RUN, cases))
+        for a in range(0, count, 2):
+            for b in range(0, a + 1, 2):
+                up, down = rows[a], rows[min(a + 1, count - 1)]
+                near, far = rows[b], rows[min(b + 1, count - 1)]
+                up_near = up_far = down_near = down_far = 0.0
                 for i in range(left, right):
-                    weighted[i - left] = weights[chain, which, i] * x[a, i]
-                for b in range(a + 1):
-                    total = gram[a, b]
-                    for i in range(left, right):
-                        total += weighted[i - left] * x[b, i]
-                    gram[a, b] = gram[b, a] = total
+                    upper, lower = weights[i] * x[up, i], weights[i] * x[down, i]
+                    up_near += upper * x[near, i]
+                    up_far += upper * x[far, i]
+                    down_near += lower * x[near, i]
+                    down_far += lower * x[far, i]
+                gram[a, b] += up_near
+                if b < a:
+                    gram[a, b + 1] += up_far
+                if a + 1 < count:
+                    gram[a + 1, b] += down_near
+                    gram[a + 1, b + 1] += down_far
+
+
+@kernel
+def _grams(first: int, last: int, weights: Any, regressors: Any, rows: Any, grams: Any) -> None:
+    for job in range(first, last):
+        c, which = divmod(job, weights.shape[1])
+        gram = grams[c, which]
+        add_weighted_gram(gram, weights[c, which], regressors[c % len(regressors)], rows)
+        for a in range(len(gram)):
+            for b in range(a):
+                gram[b, a] = gram[a, b]
