@@ -23,6 +23,7 @@ import torch
 
 import torchfa
 from benchmarks.measure import Run, report, standardized, timed_fit
+from torchfa.kernels import fused
 from torchfa.priors import CUSP, MGP
 from torchfa.samplers import Gibbs
 
@@ -34,9 +35,9 @@ LARGE = {"gaussian": (20000, 5000, 32), "probit": (25955, 622, 10)}
 LADDER = [(50, 10, 2), (100, 32, 4), (250, 128, 16), (1000, 300, 16), *MIXING[1:], (5000, 2000, 32)]
 
 
-def twins_off_and_on() -> Iterator[str]:
-    for name, setting in (("off", "0"), ("on", "1")):
-        with mock.patch.dict(os.environ, TORCHFA_FUSED=setting):
+def twins_off_and_on(device: str) -> Iterator[str]:
+    for name, setting in (("off", False), ("on", True)):
+        with mock.patch.dict(fused.ENABLED, {torch.device(device).type: setting}):
             yield name
 
 
@@ -97,7 +98,7 @@ class Bench:
             run = self.textbook.mgp(standardized(data), shape[2] + 4, CHAINS, self.sweeps(4000))
             baseline = run.figures()
             yield {"sampler": "textbook JAX", "twins": "", **baseline}
-        for twins in twins_off_and_on():
+        for twins in twins_off_and_on(self.device):
             for prior in ("cusp", "mgp"):
                 posterior, seconds, whole = self.fit(data, prior)
                 figures = Run(posterior.draws("covariance").values, seconds).figures()
@@ -119,7 +120,7 @@ class Bench:
                 run = self.textbook.mgp(standardized(truth.data), factors, CHAINS, sweeps)
             baseline = 1000 * run.seconds / sweeps
             yield {"sampler": "textbook JAX", "twins": "", "ms/sweep": baseline}
-        for twins in twins_off_and_on():
+        for twins in twins_off_and_on(self.device):
             for prior in (CUSP(n_factors=factors), MGP(n_factors=factors)):
                 each = self.sweep_ms(truth.data, prior, self.device, covariates=truth.covariates)
                 yield {
@@ -133,7 +134,7 @@ class Bench:
     def tensorboard(self, shape: Shape) -> Iterator[dict]:
         """The faster of two fits each way, which leaves out imports and compilation."""
         data = torchfa.simulate(*shape, seed=100).data
-        for twins in twins_off_and_on():
+        for twins in twins_off_and_on(self.device):
             with tempfile.TemporaryDirectory() as folder:
                 times = [self.fit(data, "cusp", log_dir=where)[2] for where in (None, folder) * 2]
             plain, logged = min(times[::2]), min(times[1::2])
@@ -144,7 +145,7 @@ class Bench:
         for shape in dict.fromkeys(map(self.shrunk, LADDER)):
             data, prior = torchfa.simulate(*shape, seed=100).data, CUSP(max_factors=shape[2] + 4)
             times = {"cpu": self.sweep_ms(data, prior, "cpu")}
-            for twins in twins_off_and_on():
+            for twins in twins_off_and_on(self.device):
                 times[f"{self.device}, twins {twins}"] = self.sweep_ms(data, prior, self.device)
             yield {"rows, variables, factors": shape, **times, "fastest": min(times, key=times.get)}
 

@@ -10,6 +10,7 @@ from torch.profiler import profile, record_function
 import torchfa
 from tests.support import BUILT_IN, PLUG_INS, assert_same_draws, quick_fit
 from tests.test_checkpoint import broken_fit, first_sweep_and_result, often  # noqa: F401
+from torchfa.kernels.fused import ENABLED
 from torchfa.priors import BeG
 from torchfa.samplers import Gibbs, Step
 
@@ -24,10 +25,10 @@ MODELS = [
 ]
 
 
-@pytest.fixture(params=["0", "1"], ids=["torch", "twins"])
+@pytest.fixture(params=[False, True], ids=["torch", "twins"])
 def twins(request, monkeypatch):
-    monkeypatch.setenv("TORCHFA_FUSED", request.param)
-    return request.param == "1"
+    monkeypatch.setitem(ENABLED, DEVICE, request.param)
+    return request.param
 
 
 def data_for(likelihood):
@@ -91,7 +92,7 @@ def chain_means(prior, likelihood, dtype, graph, twins):
     if prior == "beg":  # its identified quantities depend on the rank that a run settles on
         prior = BeG(n_factors=3)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("TORCHFA_FUSED", str(int(twins)))
+        patch.setitem(ENABLED, DEVICE, twins)
         sampler, gibbs = finished_run(prior, likelihood, graph, **settings)
     assert not graph or gibbs.runner.replays > 0
     names = [quantity.name for quantity in sampler.prior.identified(sampler.state)]

@@ -4,6 +4,7 @@ The interpreter is chosen before Triton is imported, so the `check_` functions r
 their own: `TRITON_INTERPRET=1 python -m tests.kernels.test_fused_gpu cpu [NAME ...]`.
 """
 
+import functools
 import os
 import subprocess
 import sys
@@ -18,7 +19,8 @@ from scipy import special, stats
 import torchfa
 from tests.kernels import twin_checks
 from tests.kernels.twin_checks import assert_agrees, gram_of, stream
-from torchfa.kernels import fused, givens, scans, truncated
+from torchfa.kernels import givens, scans, truncated
+from torchfa.kernels.fused import cpu
 from torchfa.kernels.polya_gamma import polya_gamma_on_device
 from torchfa.priors import CUSP, MGP, SIS
 from torchfa.samplers import Gibbs
@@ -120,20 +122,18 @@ def check_real_sweeps(device):
     """Every call that a sampler makes, with its own shapes and strides, is compared with torch."""
     called = set()
 
-    def find_twin(package, name):
-        def compared(*arguments):
-            called.add(name)
-            found = getattr(gpu, name)(*arguments)
-            assert found is not NotImplemented, name
-            if name in KERNELS:
-                expected = twin_checks.reference(KERNELS[name], *arguments)
-                torch.testing.assert_close(found, expected, atol=5e-3, rtol=5e-3, check_dtype=False)
-            return found
+    def compared(name, twin, *arguments):
+        called.add(name)
+        found = twin(*arguments)
+        assert found is not NotImplemented, name
+        if name in KERNELS:
+            expected = twin_checks.reference(KERNELS[name], *arguments)
+            torch.testing.assert_close(found, expected, atol=5e-3, rtol=5e-3, check_dtype=False)
+        return found
 
-        return compared if name in gpu.__all__ else None
-
+    twins = {name: functools.partial(compared, name, getattr(gpu, name)) for name in gpu.__all__}
     with (
-        mock.patch.object(fused, "_find_twin", find_twin),
+        mock.patch.multiple(cpu if device == "cpu" else gpu, create=True, **twins),
         mock.patch("torchfa.model.gates.polya_gamma", polya_gamma_on_device),
     ):
         for prior, likelihood in [
