@@ -21,7 +21,7 @@ from tests.kernels import twin_checks
 from tests.kernels.twin_checks import assert_agrees, gram_of, stream
 from torchfa.kernels import givens, scans, truncated
 from torchfa.kernels.fused import cpu
-from torchfa.kernels.polya_gamma import polya_gamma_on_device
+from torchfa.kernels.polya_gamma import reject_polya_gamma
 from torchfa.priors import CUSP, MGP, SIS
 from torchfa.samplers import Gibbs
 
@@ -134,11 +134,11 @@ def check_real_sweeps(device):
     twins = {name: functools.partial(compared, name, getattr(gpu, name)) for name in gpu.__all__}
     with (
         mock.patch.multiple(cpu if device == "cpu" else gpu, create=True, **twins),
-        mock.patch("torchfa.model.gates.polya_gamma", polya_gamma_on_device),
+        mock.patch("torchfa.model.gates.polya_gamma", lambda r, t: reject_polya_gamma(t, r)),
     ):
         for prior, likelihood in [
             (MGP(3), "gaussian"),
-            (SIS(n_factors=3), "probit"),
+            (SIS(n_factors=3, meta=np.arange(7.0)), "probit"),
             (CUSP(2), "ordinal"),
         ]:
             data = torchfa.simulate(30, 7, 2, likelihood=likelihood, seed=0).data

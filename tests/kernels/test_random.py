@@ -4,7 +4,8 @@ import torch
 from scipy import special, stats
 
 from torchfa.kernels.gig import generalized_inverse_gaussian
-from torchfa.kernels.polya_gamma import polya_gamma, polya_gamma_on_device
+from torchfa.kernels.metropolis import gamma_multiplier, lattice_candidates, pick_opposite
+from torchfa.kernels.polya_gamma import polya_gamma, reject_polya_gamma
 from torchfa.kernels.random import RandomStream
 from torchfa.kernels.truncated import log_normal_mass, relax_in_intervals, truncated_normal
 
@@ -99,7 +100,7 @@ def test_relaxation_reaches_the_truncated_normal(random, lower, upper, relaxatio
     assert_follows(current, law.cdf)
 
 
-@pytest.mark.parametrize("sampler", [polya_gamma, polya_gamma_on_device])
+@pytest.mark.parametrize("sampler", [polya_gamma, lambda r, t: reject_polya_gamma(t, r)])
 @pytest.mark.parametrize("tilt", [1e-3, 1.0, -3.1, 8.0, 99.0, 180.0, -1000.0])
 def test_polya_gamma_moments(random, sampler, tilt):
     draws, z = sampler(random, full(random, tilt)).double(), abs(tilt)
@@ -118,3 +119,25 @@ def test_generalized_inverse_gaussian(random, power, a, b):
     grid = np.linspace(-40, 15, 400_000)
     weights = special.softmax(power * grid - (a * np.exp(grid) + b * np.exp(-grid)) / 2)
     assert_follows(logs, lambda x: np.interp(x, grid, weights.cumsum()))
+
+
+@pytest.mark.parametrize("count", [2, 8])
+def test_moves_on_a_lattice_keep_their_target(random, count):
+    """The target is a gamma, whose log density is NaN below zero."""
+    current = random.gamma(2.5, full(random, 1.0)).double()
+    for _ in range(10):
+        places = 0.7 * lattice_candidates(random, count, current.shape)
+        points = current + places
+        picked = pick_opposite(random, 1.5 * points.log() - points, places)
+        current = points.gather(0, picked[None])[0]
+        assert (picked > 0).double().mean() > 0.6
+    assert_follows(current, stats.gamma(2.5).cdf)
+
+
+@pytest.mark.parametrize("shape", [0.3, 2.0, 500.0])
+def test_a_gamma_multiplier_keeps_its_law(random, shape):
+    first = current = random.gamma(shape, full(random, 1.0)).double()
+    for _ in range(10):
+        current = current * gamma_multiplier(random, shape, current)
+    assert (current != first).double().mean() > 0.9
+    assert_follows(current, stats.gamma(shape).cdf)

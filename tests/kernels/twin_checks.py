@@ -140,9 +140,9 @@ def check_interval_terms(twin, device, dtype=torch.float32):
 
 def check_interval_quantile(twin, device, dtype=torch.float32):
     random = stream(device, dtype)
-    for reach, power in itertools.product((2, 100), (1, 8)):
+    for reach, exponent in itertools.product((2, 100), (1, 8)):
         bounds, share = intervals(random, (3, 500), reach), random.uniform((3, 500)).double()
-        inputs = (*bounds, share**power)
+        inputs = (*bounds, share**exponent)
         assert_agrees(twin, truncated.interval_quantile, *inputs, tolerance=tolerance_of(dtype))
 
 

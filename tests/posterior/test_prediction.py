@@ -139,7 +139,8 @@ def test_variance_shares(posterior, truth):
 def test_the_best_draw_of_a_sparse_fit_has_exact_zeros():
     fitted = quick_fit(torchfa.simulate(150, 20, 2, density=0.4, seed=0).data, SIS(), warmup=150)
     assert (fitted.map_loadings() == 0).mean(axis=None) > 0.4
-    np.testing.assert_allclose(fitted.map_loadings(), fitted.loadings(), atol=0.4)
+    # One draw lies about a posterior sd, 0.1 here, from the mean; a swapped column would give 1.
+    assert np.square(fitted.map_loadings() - fitted.loadings()).mean(axis=None) < 0.2**2
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ DATA, TRUTH = simulate(7, factors=3, rows=60, genes=100, decibels=25)
 
 
 def test_it_counts_the_factors_and_beats_vca(device):
-    posterior = quick_fit(DATA, BeG(max_factors=6), warmup=300, draws=100, device=device)
+    posterior = quick_fit(DATA, BeG(max_factors=6), chains=4, warmup=900, draws=100, device=device)
     assert posterior.n_factors == 3 == posterior.count_probabilities().idxmax()
     error = rmse(unmixed(posterior).proportions, TRUTH.proportions)
     assert error < min(0.04, rmse(vca(DATA, 3).proportions, TRUTH.proportions))

@@ -85,5 +85,5 @@ def test_a_subclass_that_changes_the_prior_loses_its_parents_moves():
 
     with pytest.warns(UserWarning, match="runs without CUSP"):
         schedule = Sampler(torch.eye(5), Tighter()).schedule
-    inherited = {CUSP._scale, CUSP._birth_or_death}
+    inherited = {CUSP.scale, CUSP._birth_or_death}
     assert not inherited & {getattr(step.update, "__func__", None) for step in schedule[-1].steps}

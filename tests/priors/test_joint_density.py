@@ -9,7 +9,7 @@ from tests.support import joint_draw, spy, values_of
 from torchfa.model import births, linear_moves, noise, rotations, statistics
 from torchfa.model.loadings import scan_loadings
 from torchfa.model.scores import draw_scores
-from torchfa.priors import CUSP, MGP, SIS
+from torchfa.priors import CUSP, MGP, SIS, cusp
 
 PRIORS = [CUSP(alpha=3.0, slab_scale=0.8), MGP(first_rate=0.7)]
 both_priors = pytest.mark.parametrize("prior", PRIORS, ids=["cusp", "mgp"])
@@ -131,11 +131,12 @@ def test_cusp_column_variance(error):
     assert np.allclose(found, expected, rtol=1e-8, atol=1e-8) == (error == 0)
 
 
-def test_cusp_scale_move():
+def test_cusp_scale_move(monkeypatch):
     prior = PRIORS[0]
     state = joint_draw(prior)
     calls = spy(state.random, "gamma")
-    moved = prior._scale(state)
+    monkeypatch.setattr(cusp, "gamma_multiplier", lambda random, *law: random.gamma(*law))
+    moved = prior.scale(state)
     ((shape, rate, scale),) = calls
     # The Jacobian of n scores, the free loadings and one variance, and the Haar measure du / u.
     power = (6 - 4 * state["column_active"]) / 2 - 2

@@ -18,7 +18,7 @@ _DEVROYE_LIMIT = 100.0  # polyagamma's fastest method is wrong from a tilt of ab
 def polya_gamma(random: RandomStream, tilt: Tensor) -> Tensor:
     """From the polyagamma package on the CPU, and without leaving the device elsewhere."""
     if tilt.device.type != "cpu":
-        return polya_gamma_on_device(random, tilt)
+        return reject_polya_gamma(tilt, random)
     from polyagamma import random_polyagamma
 
     seed = int(torch.randint(2**62, (), generator=random.generator))
@@ -27,11 +27,6 @@ def polya_gamma(random: RandomStream, tilt: Tensor) -> Tensor:
     method = "devroye" if np.abs(tilts).max(initial=0) < _DEVROYE_LIMIT else "alternate"
     draws = random_polyagamma(1, tilts, method=method, random_state=np.random.default_rng(seed))
     return torch.as_tensor(draws, dtype=tilt.dtype).where(tilt.isfinite(), torch.nan)
-
-
-def polya_gamma_on_device(random: RandomStream, tilt: Tensor) -> Tensor:
-    """On any device, without waiting for the host."""
-    return reject_polya_gamma(tilt, random)
 
 
 @with_twin

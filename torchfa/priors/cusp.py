@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from torchfa.kernels.linalg import diagonal
+from torchfa.kernels.metropolis import gamma_multiplier
 from torchfa.model import births, rank, statistics
 from torchfa.model.linear_moves import scale_columns
 from torchfa.model.loadings import count_free
@@ -82,7 +83,7 @@ class CUSP(Prior):
         return {"column_variance": variance}
 
     def scale_moves(self) -> list[Step]:
-        return [Step("scale", self._scale)]
+        return [Step("scale", self.scale)]
 
     def rank_moves(self, data: Observations) -> list[Step]:
         # With many variables the move is dear, and it is seldom accepted.
@@ -101,11 +102,14 @@ class CUSP(Prior):
         squares = loadings.square().sum(1).double()
         return self.slab_shape + free.double() / 2, self._slab_scale(state) + squares / 2
 
-    def _scale(self, state: State) -> Update:
-        """Scale a column's scores by sqrt(u) and its variance by 1 / u, with u from its gamma."""
-        variance = state["column_variance"]
+    def scale(self, state: State, scores: Tensor | None = None) -> Update:
+        """Scale a column's scores by sqrt(u) and its variance by 1 / u, with u from its gamma.
+
+        `scores` (chain, factor) counts each column's free scores, if not every row has one.
+        """
+        variance, count = state["column_variance"], state.data.rows if scores is None else scores
         rate = diagonal(statistics.score_gram(state)) / 2 + self._slab_scale(state) / variance
-        scale = state.random.gamma(state.data.rows / 2 + self.slab_shape, rate)
+        scale = gamma_multiplier(state.random, count / 2 + self.slab_shape, rate)
         return {**scale_columns(state, scale), "column_variance": variance / scale}
 
     def _birth_or_death(self, state: State) -> Update:

@@ -1,7 +1,8 @@
 """Fused twins of the hottest kernels: numba in `cpu`, and Triton in `gpu`.
 
-A twin has the name and the arguments of its torch version, random numbers included, and is tested
-against it. It returns NotImplemented for inputs that it leaves to the torch version.
+A twin has the name and the arguments of its torch version, and is tested against it: value by value
+where random numbers are passed in, and in law where it draws them. It returns NotImplemented for
+inputs that it leaves to the torch version.
 """
 
 import functools
@@ -17,7 +18,7 @@ from torchfa.kernels.host import on_host
 
 Kernel = TypeVar("Kernel", bound=Callable)
 
-# TORCHFA_FUSED=0 turns all twins off. Those in Triton have not run on a GPU yet, so they wait for 1.
+# 0 turns all twins off. Those in Triton have not run on a GPU yet, so they wait for 1.
 _SETTING = os.environ.get("TORCHFA_FUSED")
 ENABLED = {
     "cpu": _SETTING != "0",

@@ -9,6 +9,7 @@ import math
 import torch
 from torch import Tensor
 
+from torchfa.kernels.metropolis import lattice_candidates, pick_opposite
 from torchfa.model.simplex_densities import log_any_present
 from torchfa.priors.beg.mixtures import Mixtures, vertex_prior
 from torchfa.priors.beg.pairs import Pair, choose, random_factors, take
@@ -17,7 +18,8 @@ from torchfa.samplers import State, Update
 LARGEST_WEIGHT = 1 - 1e-13
 COST_OF_A_FACTOR = 3.0  # p(count) is proportional to exp(-3 count)
 _SPLIT_SCALES = 5
-_ACCEPTANCE = 0.3
+_ACCEPTANCE = 0.3  # with two candidates; each doubling of them is another such chance
+_FREE_CELLS, _MOST_CANDIDATES = 1600, 8
 
 
 def slide(state: State[Mixtures], rounds: int, tune: bool) -> Update:
@@ -35,30 +37,27 @@ def slide(state: State[Mixtures], rounds: int, tune: bool) -> Update:
     moves = _moves(state, rounds)
     pairs, steps = random_factors(state, moves), _steps(state, "slide_step", moves)
     still = torch.zeros_like(steps)
-    # Both act on a leading axis (current, proposed) and an axis (moving end, fixed end).
-    stretches = _second_of_two(torch.cat([steps.expm1(), still], 2))
-    reweights = _second_of_two(torch.cat([still, steps], 2)).exp()
-    thresholds = random.uniform(steps.shape, torch.float64).log() - (components + 1) * steps
+    # Both act on a leading axis of candidates and an axis (moving end, fixed end).
+    stretches, reweights = torch.cat([steps.expm1(), still], 3), torch.cat([still, steps], 3).exp()
     means, precisions = (each[pairs[..., 0]] for each in vertex_prior(state))
 
     outcomes = []
-    for index, stretch, reweight, threshold, mean, precision in zip(
-        pairs, stretches, reweights, thresholds, means, precisions[..., None], strict=True
+    for index, step, stretch, reweight, mean, precision in zip(
+        pairs, steps, stretches, reweights, means, precisions[..., None], strict=True
     ):
         pair = Pair(state, scores, vertices, index)
         ends = torch.addcmul(pair.ends, stretch, pair.ends.diff(dim=1), value=-1)
         own = weights.gather(1, index) * reweight
-        every = weights.expand(2, -1, -1, -1).scatter(2, index.expand_as(own), own)
+        every = weights.expand(len(own), -1, -1, -1).scatter(2, index.expand_as(own), own)
         cases = pair.cases(ends, own.logit(), data.alpha**-2, pair.face_ratio(data.log_face_mass))
         log_prior = rows * (-own).log1p() - precision * _squares(ends - mean) / 2
         log_density = pair.log_marginal(cases) + log_prior.sum(2, keepdim=True)
-        log_density -= rows * log_any_present(every.mT)[..., None]
+        log_density += (components + 1) * step - rows * log_any_present(every.mT)[..., None]
         # A weight past one gives NaN, which is refused; so is a fixed end that is off.
-        accepted = (log_density[1] - log_density[0] > threshold) & (own[0, :, 1:] > 0)
-        scores = pair.redraw(state.row_random, cases.choose(accepted))
-        vertices = pair.with_ends(choose(accepted, ends))
-        weights = torch.where(accepted, every[1], weights)
-        outcomes.append(accepted)
+        picked = pick_opposite(random, log_density, step) * (own[0, :, 1:] > 0)
+        scores = pair.redraw(state.row_random, cases.choose(picked))
+        vertices, weights = pair.with_ends(choose(picked, ends)), choose(picked, every)
+        outcomes.append(picked)
     values = {"scores": scores.mT, "vertices": vertices, "weights": weights[..., 0]}
     return values | (_tuned(state, "slide_step", outcomes) if tune else {})
 
@@ -77,32 +76,33 @@ def pivot(state: State[Mixtures], rounds: int, tune: bool) -> Update:
     mean, precision = vertex_prior(state)
 
     triples, steps = random_factors(state, moves, 3), _steps(state, "pivot_step", moves)
-    on_triple = torch.cat([steps, torch.zeros_like(steps), -steps], 2).expm1()
-    stretches = steps.new_zeros(moves, *state.shape("factor"), 1).scatter(2, triples, on_triple)
-    thresholds = state.random.uniform(steps.shape, torch.float64).log()
+    growth, still = steps.expm1(), torch.zeros_like(steps)
     # What the third factor gains comes out of the first: only the pair's total matters.
-    transfers = torch.cat([-steps.expm1(), torch.zeros_like(steps), steps.expm1()], 2)
+    on_triple = [growth, still, (-steps).expm1()], [-growth, still, growth]
+    stretches, transfers = (
+        still.expand(-1, -1, -1, state.sizes["factor"], 1).scatter(
+            3, triples[:, None].expand(-1, steps.shape[1], -1, -1, -1), torch.cat(each, 3)
+        )
+        for each in on_triple
+    )
 
     outcomes = []
-    for triple, step, stretch, transfer, threshold in zip(
-        triples, steps, _second_of_two(stretches), transfers, thresholds, strict=True
-    ):
+    for triple, step, stretch, transfer in zip(triples, steps, stretches, transfers, strict=True):
         first, second, third = take(scores, triple).split(1, 1)
         movable = third * (first + second).sign()
-        moved = scores.scatter_add(1, triple.expand(-1, -1, scores.shape[-1]), transfer * movable)
-        both = torch.addcmul(vertices, stretch, vertices - take(vertices, triple[:, 1:2]))
-        pair = Pair(state, torch.stack([scores, moved]), both, triple[:, :2])
+        moved = torch.addcmul(vertices, stretch, vertices - take(vertices, triple[:, 1:2]))
+        pair = Pair(state, torch.addcmul(scores, transfer, movable), moved, triple[:, :2])
         face_ratio = pair.face_ratio(data.log_face_mass)
         cases = pair.cases(pair.ends, take(log_odds, triple[:, :2]), ridge, face_ratio)
         log_density = pair.log_marginal(cases) + pair.log_held(ridge)
-        log_density -= precision[None] @ _squares(both - mean) / 2
-        log_jacobian = step * movable.sign().sum(-1, keepdim=True)
-        inside = (pair.total[1].sign() == pair.total[0].sign()).all(-1, keepdim=True)
-        accepted = (log_density[1] - log_density[0] + log_jacobian > threshold) & inside
-        pair.keep(accepted)
-        scores = pair.redraw(state.row_random, cases.choose(accepted))
-        vertices = choose(accepted, both)
-        outcomes.append(accepted)
+        log_density -= precision[None] @ _squares(moved - mean) / 2
+        log_density += step * movable.sign().sum(-1, keepdim=True)
+        inside = (pair.total.sign() == pair.total[0].sign()).all(-1, keepdim=True)
+        picked = pick_opposite(state.random, log_density.where(inside, -torch.inf), step)
+        pair.keep(picked)
+        scores = pair.redraw(state.row_random, cases.choose(picked))
+        vertices = choose(picked, moved)
+        outcomes.append(picked)
     values = {"scores": scores.mT, "vertices": vertices}
     return values | (_tuned(state, "pivot_step", outcomes) if tune else {})
 
@@ -153,9 +153,10 @@ def split_or_merge(state: State[Mixtures]) -> Update:
     )
     accepted = random.accept(log_odds.where(splitting, -log_odds)) & possible
 
-    scores = pair.redraw(state.row_random, cases.choose(splitting)).mT
-    vertices = pair.with_ends(choose(splitting, ends))
-    kept = choose(splitting, weights)[..., 0]
+    picked = splitting.long()
+    scores = pair.redraw(state.row_random, cases.choose(picked)).mT
+    vertices = pair.with_ends(choose(picked, ends))
+    kept = choose(picked, weights)[..., 0]
     proposal = {
         "scores": scores,
         "vertices": vertices,
@@ -173,19 +174,22 @@ def _moves(state: State, rounds: int) -> int:
     return state.sizes["factor"] * min(rounds, state.sizes["factor"] - 1)
 
 
+def _candidates(state: State) -> int:
+    """With few rows a move's cost is its number of operations, and more candidates come free."""
+    return min(max(_FREE_CELLS // state.sizes["row"], 2), _MOST_CANDIDATES)
+
+
 def _steps(state: State, name: str, moves: int) -> Tensor:
-    """(move, chain, 1, 1), of either sign and log-normal size, so that none is wasted near zero."""
-    sign, size = state.random.normal((2, moves, state.chains, 1, 1), torch.float64)
-    return state[name].view(-1, 1, 1) * sign.sign() * (0.7 * size).exp()
+    """(move, candidate, chain, 1, 1), with log-normal spacing, so that none is wasted near zero."""
+    size = (moves, state.chains, 1, 1)
+    spacing = state[name].view(-1, 1, 1) * (0.7 * state.random.normal(size, torch.float64)).exp()
+    return (spacing * lattice_candidates(state.random, _candidates(state), size)).transpose(0, 1)
 
 
 def _tuned(state: State, name: str, outcomes: list[Tensor]) -> dict[str, Tensor]:
-    excess = torch.cat(outcomes, 1).double().mean((1, 2)) - _ACCEPTANCE
+    wanted = 1 - (1 - _ACCEPTANCE) ** math.log2(_candidates(state))
+    excess = (torch.cat(outcomes, 1) > 0).double().mean((1, 2)) - wanted
     return {name: (state[name] * (0.1 * excess).exp()).clamp(1e-6, 0.5)}
-
-
-def _second_of_two(values: Tensor) -> Tensor:
-    return torch.stack([torch.zeros_like(values), values], 1)
 
 
 def _squares(vectors: Tensor) -> Tensor:

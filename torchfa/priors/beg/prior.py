@@ -18,7 +18,7 @@ from torchfa.priors.registry import register_prior
 from torchfa.samplers import Quantity, Stage, State, Step, Update, Variable
 
 DEFAULT_CAPACITY = 9
-_ROUNDS = 3
+_ROUNDS = 2
 _AFFORDABLE_ROWS = 6000
 _JUMPS = 4
 

@@ -8,10 +8,8 @@ import torch
 from torch import Tensor
 
 from torchfa.data.encoding import Inputs
-from torchfa.kernels.linalg import diagonal
 from torchfa.model import noise, statistics
 from torchfa.model.collapsed_columns import prioritise_columns
-from torchfa.model.linear_moves import scale_columns
 from torchfa.model.observations import Observations
 from torchfa.priors.base import ADAPT_EVERY, Prior, require_positive
 from torchfa.priors.cusp import CUSP
@@ -174,11 +172,7 @@ class FlexMSFA(Prior):
         return trade_reach(state, self.gate_sd, self.slab_shape, self.slab_scale)
 
     def _scale(self, state: State) -> Update:
-        """CUSP's scale move, in which a column has as many scores as open gates."""
-        variance = state["column_variance"]
-        rate = diagonal(statistics.score_gram(state)) / 2 + self.slab_scale / variance
-        scale = state.random.gamma(roles.open_counts(state).sum(2) / 2 + self.slab_shape, rate)
-        return {**scale_columns(state, scale), "column_variance": variance / scale}
+        return self._slab.scale(state, roles.open_counts(state).sum(2))
 
     def stages(self, data: Observations, warmup: int) -> list[Stage]:
         """A pooled CUSP fit finds the factors; they are told apart, grown and left to settle."""

@@ -15,7 +15,7 @@ _TERMS = 8  # so many factors between exp(-80) and 1 + exp(80) have a product wi
 
 
 def sum_softplus(offsets: Tensor, values: Tensor, grouping: Grouping) -> Tensor:
-    """Multiplies terms before it takes their log, and needs one exp for a row, not one an offset."""
+    """One exp for each row, and one log for each product of several terms."""
     by_group = np.ascontiguousarray(offsets.numpy().swapaxes(1, 2))
     if not np.abs(by_group).max() < _LARGEST_OFFSET:
         return NotImplemented

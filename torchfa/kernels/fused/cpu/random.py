@@ -1,7 +1,6 @@
 """Bulk float32 random numbers, several times faster than torch's Mersenne twister.
 
-These twins alone differ from their torch versions draw by draw. Each call takes one number from
-the generator, as the start of a SplitMix64 sequence (Steele, Lea and Flood, 2014).
+Each call takes one number from the generator, as the start of a SplitMix64 sequence.
 """
 
 from typing import Any
