@@ -105,7 +105,7 @@ def brute_force(posterior, group, log_density):
 @pytest.mark.parametrize("group_noise", [False, True])
 def test_a_rows_density_is_the_mixture_over_its_gates(table, site, group_noise, monkeypatch):
     posterior = quick_fit(table, FlexMSFA(site, group_noise=group_noise), warmup=200, draws=5)
-    assert posterior.n_specific_factors >= 2
+    assert posterior.n_specific_factors == 3
     rows, groups = table.iloc[[200, 3, 100, 7]].copy(), [2, 1, 1, 0]
     rows.iloc[1:3, 2:9] = np.nan
     expected = []

@@ -4,9 +4,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize, pad
 
-from torchfa.model import rank, statistics
+from torchfa.model import latent, rank, statistics
 from torchfa.model.observations import Observations
-from torchfa.priors.flexmsfa import roles
+from torchfa.priors.flexmsfa import group_noise, roles
 from torchfa.priors.flexmsfa.groups import LARGE_GROUP
 from torchfa.samplers import State, Update
 
@@ -90,9 +90,13 @@ def drifts(data: Observations) -> bool:
 
 def force_birth(state: State) -> Update:
     """Switch on a spare column where the residuals of all rows, or of a large group, hold one."""
-    data, weights = state.data, statistics.noise_weights(state).to(state.dtype)
-    residuals = (statistics.table(state) - statistics.linear_predictor(state)).to(state.dtype)
-    residuals *= weights
+    data, mean = state.data, statistics.linear_predictor(state)
+    if "group_noise" in state:  # it soaks up a missing factor, which the latent values then lack
+        unexplained, spread = group_noise.cell_residuals(state, mean)
+    else:
+        unexplained = (statistics.table(state) - mean).to(state.dtype)
+        spread = state["noise_variance"].sqrt().to(state.dtype)[:, None].expand_as(mean)
+    residuals = unexplained / spread
     members = pad(data.group == data.watched[:, None], (0, 0, 1, 0), value=True)
     rows = members.sum(1)
     directions = state.random.normal((state.chains, len(members), state.sizes["variable"]))
@@ -105,12 +109,17 @@ def force_birth(state: State) -> Update:
     column = (directions * (eigenvalues[..., None] - 1).clamp(min=0).sqrt())[chain, best, None]
     edge = _LATENT_BIRTH_EDGE if is_coarse(data) else _BIRTH_EDGE
     born = (excess > edge)[:, None] & ~active & ((~active).cumsum(1) == 1)
-    return {
-        "loadings": (column / weights).where(born[..., None], state["loadings"].mT).mT,
+    column *= (members[best] / rows[best, None]).to(state.dtype)[:, None] @ spread
+    values = {
+        "loadings": column.where(born[..., None], state["loadings"].mT).mT,
         "column_active": active | born,
         "column_specific": state["column_specific"] | born,
         "gates": members[best][..., None].where(born[:, None], state["gates"]),
     }
+    if "group_noise" in state:
+        cells = (mean + unexplained).clamp_(*latent.bounds(state))
+        values["latent"] = cells.where(born.any(1)[:, None, None], state["latent"])
+    return values
 
 
 def resize(state: State, limit: int) -> Update:

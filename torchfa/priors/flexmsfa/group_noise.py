@@ -32,7 +32,7 @@ def update(state: State, learn_rate: bool) -> Update:
     """Draw the variances with the latent values integrated out, and then those values."""
     data, mean, rate = state.data, statistics.linear_predictor(state), state["noise_rate"]
     total = state["noise_variance"][:, None] + state["group_noise"]
-    residuals = _cell_residuals(state, mean, total.sqrt().to(state.dtype)[:, data.group])
+    residuals, _ = cell_residuals(state, mean)
     precision = state.random.capped_gamma(
         1 + data.group_sizes[:, None] / 2,
         rate[:, None, None] + data.by_group(residuals.square().mT).mT / 2,
@@ -70,8 +70,11 @@ def _split(state: State, total: Tensor) -> dict[str, Tensor]:
     return {"noise_variance": least, "group_noise": total - least[:, None]}
 
 
-def _cell_residuals(state: State, mean: Tensor, spread: Tensor) -> Tensor:
+def cell_residuals(state: State, mean: Tensor) -> tuple[Tensor, Tensor]:
+    """What `mean` leaves of each cell, and the noise standard deviation there."""
+    total = state["noise_variance"][:, None] + state["group_noise"]
+    spread = total.sqrt().to(state.dtype)[:, state.data.group]
     lower, upper = (bound - mean for bound in latent.bounds(state))
     if state.data.intervals.any_bounded:
-        return truncated_normal(state.row_random, lower / spread, upper / spread) * spread
-    return (state.row_random.normal(mean.shape) * spread).clamp_(lower, upper)
+        return truncated_normal(state.row_random, lower / spread, upper / spread) * spread, spread
+    return (state.row_random.normal(mean.shape) * spread).clamp_(lower, upper), spread
