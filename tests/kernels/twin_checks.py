@@ -9,6 +9,7 @@ from torchfa.kernels import (
     gated_shear,
     givens,
     grouped,
+    levels,
     linalg,
     power,
     row_systems,
@@ -211,3 +212,20 @@ def check_sum_softplus(twin, device):
         inputs = (offsets, spread * random.normal((2, 300)), grouping)
         assert_agrees(twin, grouped.sum_softplus, *inputs, tolerance=1e-9)
     assert twin(2 * offsets, *inputs[1:]) is NotImplemented
+
+
+def some_levels(random):
+    return [(4 * random.uniform(size)).to(torch.int8) for size in [(3, 40, 7), (40, 7)]]
+
+
+def check_look_up(twin, device, dtype=torch.float32):
+    random = stream(device, dtype)
+    for level in some_levels(random):
+        assert_agrees(twin, levels.look_up, random.normal((3, 7, 5))[..., 1:], level, tolerance=0)
+
+
+def check_level_moments(twin, device, dtype=torch.float32):
+    random = stream(device, dtype)
+    for level in some_levels(random):
+        inputs = (*random.normal((2, 3, 40, 7)), level, 3)
+        assert_agrees(twin, levels.level_moments, *inputs, tolerance=1e-9)

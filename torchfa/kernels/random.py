@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from torchfa.kernels.fused import with_twin
-from torchfa.kernels.host import on_host
+from torchfa.kernels.host import empty, on_host
 
 _VON_MISES_ATTEMPTS = 12
 
@@ -118,7 +118,7 @@ class RandomStream:
         return ((mode[..., None] + 2 * half_angle.gather(-1, first)) * found)[..., 0]
 
     def _empty(self, size: Sequence[int], dtype: torch.dtype | None) -> Tensor:
-        return torch.empty(size, dtype=dtype or self.dtype, device=self.device)
+        return empty(size, dtype or self.dtype, self.device)
 
     def _log_gamma(self, shape: Tensor) -> Tensor:
         """The log of a Gamma(shape, 1) draw; it does not underflow at tiny shapes."""

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from torchfa.kernels.host import empty_like
 from torchfa.kernels.linalg import weighted_grams
 from torchfa.kernels.metropolis import newton_metropolis
 from torchfa.kernels.truncated import interval_terms, truncated_normal
@@ -30,7 +31,7 @@ def redraw_columns(state: State, precision: Tensor, mask: Tensor | None) -> Upda
     chosen = (priority + gumbel).topk(min(_COLUMNS, len(priority))).indices
 
     def own(values: Tensor) -> Tensor:
-        return values.expand(state.chains, state.sizes["variable"], -1).index_select(1, chosen)
+        return values.expand(state.chains, state.sizes["variable"], -1)[:, chosen]
 
     loadings, coefficients = own(state["loadings"]).double(), own(state["coefficients"])
     design, covariates = statistics.design(state).mT, state.sizes["covariate"]
@@ -67,5 +68,7 @@ def redraw_columns(state: State, precision: Tensor, mask: Tensor | None) -> Upda
     return {
         "coefficients": state["coefficients"].index_copy(1, chosen, coefficients),
         "loadings": state["loadings"].mT.index_copy(2, chosen, loadings.mT.to(state.dtype)).mT,
-        "latent": state["latent"].index_copy(2, chosen, values.mT),
+        "latent": empty_like(state["latent"])
+        .copy_(state["latent"])
+        .index_copy_(2, chosen, values.mT),
     }

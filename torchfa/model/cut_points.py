@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from torchfa.kernels.levels import level_moments
 from torchfa.kernels.linalg import identity_like
 from torchfa.kernels.metropolis import newton_metropolis
 from torchfa.model import statistics
@@ -22,13 +23,12 @@ def draw_cut_points(state: State) -> Update:
     """A Metropolis step for each column, proposed from a quadratic fit to the log density."""
     intervals, cuts, latent = state.data.intervals, state["cut_points"], state["latent"]
     lower, upper = intervals.bounds(cuts)
-    place = ((latent - lower) / (upper - lower)).nan_to_num_(0, 0, 0)
-    residual = latent - statistics.linear_predictor(state)
-    terms = [torch.ones_like(place), place, place**2, residual, residual * place]
+    width = upper.sub_(lower)
+    place = torch.sub(latent, lower, out=lower).div_(width).nan_to_num_(0, 0, 0)
+    residual = torch.sub(latent, statistics.linear_predictor(state), out=width)
     # Cells of level k >= 1 lie above cut k - 1; the lowest level stays where it is.
     levels = torch.arange(1, cuts.shape[2] + 1, device=state.device)
-    member = (intervals.level.mT[..., None] == levels).to(state.dtype)
-    sums = state.data.shards.sum((torch.stack([term.mT for term in terms], 2) @ member).double())
+    sums = state.data.shards.sum(level_moments(place, residual, intervals.level, len(levels)))
     count, places, squares, residuals, products = sums.unbind(2)
 
     free = intervals.marginal_cuts.isfinite() & (levels > 1)
@@ -50,4 +50,4 @@ def draw_cut_points(state: State) -> Update:
 
     step, _ = newton_metropolis(state.random, expand, torch.zeros_like(cuts), free)
     below, above = intervals.around(step)
-    return {"cut_points": cuts + step, "latent": latent + below.lerp_(above, place)}
+    return {"cut_points": cuts + step, "latent": below.lerp_(above, place).add_(latent)}

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from torchfa.kernels.linalg import relax
+from torchfa.kernels.host import empty_like
 from torchfa.kernels.truncated import relax_in_intervals
 from torchfa.model import coefficient_prior, statistics
 from torchfa.model.cut_points import CUT_VARIANCE
@@ -35,11 +35,14 @@ def draw_latent(state: State, relaxation: float = 0.0) -> Update:
     intervals, mean = state.data.intervals, statistics.linear_predictor(state)
     weight, (lower, upper) = statistics.noise_weights(state).to(state.dtype), bounds(state)
 
-    current = state["latent"]
+    current, velocity = state["latent"], state.row_random.normal(mean.shape)
     if not intervals.any_bounded:
-        white = relax(state.row_random, (current - mean).mul_(weight), 0.0, relaxation)
-        return {"latent": mean.addcdiv_(white, weight).clamp_(lower, upper)}
-    velocity = state.row_random.normal(current.shape)
+        spread = (1 - relaxation**2) ** 0.5 / weight
+        return {
+            "latent": mean.lerp_(current, relaxation)
+            .addcmul_(velocity, spread)
+            .clamp_(lower, upper)
+        }
     return {"latent": relax_in_intervals(current, mean, weight, lower, upper, velocity, relaxation)}
 
 
@@ -67,7 +70,11 @@ def scale_graded_columns(state: State, precision: Tensor, mask: Tensor | None) -
     pull = (mean @ prior * coefficients).sum(2)
     scale = scale.where(intervals.graded & state.random.accept((scale - 1) * pull), 1.0)
     moved = {name: value * scale[..., None].to(value.dtype) for name, value in scaled.items()}
-    return {**moved, "latent": state["latent"] * scale[:, None].to(state.dtype)}
+    values = state["latent"]
+    return {
+        **moved,
+        "latent": torch.mul(values, scale[:, None].to(state.dtype), out=empty_like(values)),
+    }
 
 
 def information(state: State) -> Tensor:

@@ -8,6 +8,7 @@ from typing import Self
 import torch
 from torch import Tensor
 
+from torchfa.kernels.levels import look_up
 from torchfa.kernels.truncated import interval_terms
 from torchfa.samplers.processes import Processes
 
@@ -69,8 +70,7 @@ class Intervals:
     def around(self, at_cuts: Tensor) -> tuple[Tensor, Tensor]:
         """The entries of `at_cuts` (chain, variable, cut) below and above each cell."""
         padded = torch.cat([at_cuts[..., :1], at_cuts, at_cuts[..., -1:]], -1).to(self.lower.dtype)
-        index = self.level.long().expand(len(padded), -1, -1)
-        return padded.mT.gather(1, index), padded.mT[:, 1:].gather(1, index)
+        return look_up(padded, self.level), look_up(padded[..., 1:], self.level)
 
     def bounds(self, cut_points: Tensor) -> tuple[Tensor, Tensor]:
         below, above = self.around(cut_points)

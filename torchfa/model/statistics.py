@@ -7,6 +7,7 @@ A leave for the factors. Y is never formed: products with it are products with Z
 import torch
 from torch import Tensor
 
+from torchfa.kernels.host import empty, empty_like
 from torchfa.kernels.linalg import shared_product
 from torchfa.samplers import State, derived
 
@@ -35,7 +36,8 @@ def linear_predictor(state: State) -> Tensor:
     if "coefficients" in state:
         scores = torch.cat([scores, design(state).to(state.dtype).expand(state.chains, -1, -1)], 2)
         loadings = torch.cat([loadings, state["coefficients"].to(state.dtype)], 2)
-    return scores @ loadings.mT
+    result = empty(state.shape("row", "variable"), scores.dtype, state.device)
+    return torch.bmm(scores, loadings.mT, out=result)
 
 
 def combine_variables(state: State, weights: Tensor) -> Tensor:
@@ -142,7 +144,8 @@ def _score_table(state: State) -> Tensor:
 def _table_square_sums(state: State) -> Tensor:
     if "latent" not in state:
         return state.data.square_sums
-    return state.data.shards.sum(table(state).square().sum(1).double())
+    squares = torch.square(table(state), out=empty_like(table(state)))
+    return state.data.shards.sum(squares.sum(1).double())
 
 
 def _half_fitted(state: State) -> Tensor:

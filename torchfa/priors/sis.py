@@ -21,7 +21,7 @@ from torchfa.priors.cusp import CUSP
 from torchfa.priors.registry import register_prior
 from torchfa.samplers import Quantity, Schedule, Stage, State, Step, Update, Variable
 
-_EXTRA_TURNS = 2
+_MOST_RESHEARED = 2000  # variables; with more, a second shear costs as much as a sweep
 
 
 @register_prior("sis")
@@ -128,7 +128,9 @@ class SIS(CUSP):
             return [named[name] for name in names if name in named]
 
         place = steps.index(named["loadings"]) + 1
-        steps[place:place] = again("shear", "loadings") * _EXTRA_TURNS
+        steps[place:place] = again("shear", "loadings") * (
+            2 if data.sizes["variable"] <= _MOST_RESHEARED else 0
+        )
         if data.intervals is not None:
             steps += again("loadings", "coefficients", "latent values", "scores")
         return steps

@@ -4,6 +4,7 @@ from torchfa.kernels.fused.cpu.gated import shear_open_entries, switch_columns
 from torchfa.kernels.fused.cpu.givens import turn_heavy_rows
 from torchfa.kernels.fused.cpu.grouped import sum_softplus
 from torchfa.kernels.fused.cpu.intervals import interval_quantile, interval_terms, log_normal_mass
+from torchfa.kernels.fused.cpu.levels import level_moments, look_up
 from torchfa.kernels.fused.cpu.linalg import iterate_on_matrix, shared_product, weighted_grams
 from torchfa.kernels.fused.cpu.random import fill_normal, fill_uniform
 from torchfa.kernels.fused.cpu.scans import scan_regressions, shear_rows
@@ -15,7 +16,9 @@ __all__ = [
     "interval_quantile",
     "interval_terms",
     "iterate_on_matrix",
+    "level_moments",
     "log_normal_mass",
+    "look_up",
     "relax_in_intervals",
     "scan_regressions",
     "shared_product",

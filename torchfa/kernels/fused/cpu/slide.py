@@ -9,6 +9,7 @@ from torch import Tensor
 
 from torchfa.kernels.fused.cpu.functions import HALF_PI, ZERO, angle32, sin32
 from torchfa.kernels.fused.cpu.launch import kernel, launch
+from torchfa.kernels.host import empty_like
 
 _FEWEST = 5000
 _RUN = 2048  # cells in the inner loop, which is then long enough to vectorise
@@ -27,7 +28,7 @@ def relax_in_intervals(
         return NotImplemented
     chains, rows, variables = current.shape
     weights = weight.repeat(1, min(rows, 1 + _RUN // variables), 1).flatten(1)
-    result, turn = current.new_empty(current.shape), np.float32(math.acos(relaxation) / math.pi)
+    result, turn = empty_like(current), np.float32(math.acos(relaxation) / math.pi)
     parts = (current, mean, lower, upper, velocity, result)
     runs = math.ceil(rows * variables / weights.shape[1])
     cells = (part.reshape(-1, rows * variables) for part in parts)
