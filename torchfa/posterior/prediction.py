@@ -14,6 +14,7 @@ from torchfa.kernels.random import RandomStream
 from torchfa.posterior import outcomes
 from torchfa.posterior.cases import Cases
 from torchfa.posterior.conditioning import Conditional, condition
+from torchfa.posterior.gaussian_rows import GaussianRows
 from torchfa.posterior.stored import StoredFit
 
 _BLOCK_CELLS = 2**18
@@ -64,6 +65,9 @@ class Predictor:
 
     def log_densities(self, cases: Cases) -> tuple[np.ndarray, np.ndarray]:
         """Each row's log density (draw, row), and the Monte Carlo error of its mean over draws."""
+        if (alike := self._gaussian_rows(cases)) is not None:
+            blocks = [alike.log_densities(*block) for block in self._regressions(cases)]
+            return torch.cat(blocks).numpy(), np.zeros(len(cases))
         parts, errors = [], []
         for rows in cases.split(_BLOCK_CELLS // len(self.levels)):
             exact = torch.from_numpy(
@@ -90,6 +94,11 @@ class Predictor:
         return {name: values[i : i + 1] for name, values in stored.items()}
 
     def expected(self, cases: Cases) -> np.ndarray:
+        if cases.positions is None and (alike := self._gaussian_rows(cases)) is not None:
+            total, count = torch.zeros(()), 0
+            for block in self._regressions(cases):
+                total, count = alike.summed_means(*block).add_(total), count + len(block[0])
+            return total.div_(count).numpy() + cases.side["offset"]
         means = []
         for rows in cases.split(_BLOCK_CELLS // len(self.levels)):
             total, count, ceiling = torch.zeros(()), 0, self._count_ceiling(rows)
@@ -166,6 +175,23 @@ class Predictor:
                 mean = mean + self._error_of_the_center(loadings, spread)
             cuts = stored.get("cut_points", np.zeros((*loadings.shape[:2], 1)))
             yield Parameters(mean, loadings, spread, torch.from_numpy(cuts), stored)
+
+    def _gaussian_rows(self, cases: Cases) -> GaussianRows | None:
+        """The closed forms, where they hold."""
+        if self.fit.attrs["family"] != "gaussian" or (self.likelihoods != "gaussian").any():
+            return None
+        values = cases.table.to_numpy(np.float64) - cases.side["offset"]
+        if (np.isnan(values) != np.isnan(values[0])).any():
+            return None
+        return GaussianRows(values, cases.side.get("covariate", np.ones((len(cases), 1))))
+
+    def _regressions(self, cases: Cases) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
+        """Blocks of draws as `GaussianRows` takes them; the column means stand for an intercept."""
+        for draws in self.parameters(cases[:1], self._affordable_draws(cases)):
+            coefficients = draws.stored.get("coefficients")
+            if coefficients is None:
+                coefficients = (draws.mean.numpy() - cases.side["offset"][:1]).swapaxes(1, 2)
+            yield torch.from_numpy(coefficients), draws.loadings, draws.spread
 
     def _count_ceiling(self, cases: Cases) -> Tensor:
         """A log-normal whose variance is uncertain has no finite mean, so counts need a ceiling."""
