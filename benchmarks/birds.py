@@ -1,10 +1,7 @@
-"""The Finnish birds: convergence, held-out prediction, and speed beside Hmsc and Albert-Chib."""
+"""The Finnish birds: convergence and held-out prediction; and the peers that `speed` runs."""
 
 import argparse
 import itertools
-import shutil
-import subprocess
-import tempfile
 import time
 import warnings
 from collections.abc import Iterator
@@ -12,10 +9,11 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import torch
 from scipy import stats
 
 import torchfa
-from benchmarks.baselines import textbook
+from benchmarks.baselines import hmsc, textbook
 from benchmarks.measure import Run, report, timed_fit
 from torchfa.posterior.diagnostics import diagnose
 from torchfa.priors import CUSP, MGP, SIS
@@ -107,17 +105,12 @@ def _auc(score: pd.Series, present: pd.Series) -> float:
 
 
 def run_hmsc(birds: Birds, rscript: str, sweeps: int) -> Run:
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        np.savetxt(folder / "presence", birds.presence)
-        np.savetxt(folder / "design", birds.design)
-        script = Path(__file__).parent / "baselines" / "hmsc.R"
-        subprocess.run([rscript, script, folder, str(sweeps)], check=True, capture_output=True)
-        loadings, coefficients = (
-            np.loadtxt(folder / name).reshape(1, sweeps, birds.presence.shape[1], -1)
-            for name in ("loadings", "coefficients")
-        )
-        return Run(identified(loadings, coefficients), float(np.loadtxt(folder / "seconds")))
+    """With a chain on each core that torch uses."""
+    length = {"warmup": 500, "sweeps": sweeps, "chains": torch.get_num_threads()}
+    *draws, seconds = hmsc.probit(
+        rscript, birds.presence.to_numpy(), birds.design, factors=8, **length
+    )
+    return Run(identified(*draws), seconds)
 
 
 def run_textbook(birds: Birds, sweeps: int) -> Run:
@@ -130,12 +123,12 @@ def run_textbook(birds: Birds, sweeps: int) -> Run:
 
 def peers(birds: Birds, rscript: str | None, seed: int) -> Iterator[dict]:
     posterior, seconds, _ = timed_fit(
-        birds.presence, "cusp", covariates=birds.covariates, seed=seed
+        birds.presence, "cusp", covariates=birds.covariates, seed=seed, device="cpu"
     )
     ours = Run(
         identified(*(posterior.draws(n).values for n in ("loadings", "coefficients"))), seconds
     )
-    runs = {"cusp": ours, "Albert-Chib": run_textbook(birds, 2000)}
+    runs = {"CUSP": ours, "Albert-Chib": run_textbook(birds, 2000)}
     if rscript:
         runs["Hmsc"] = run_hmsc(birds, rscript, 2000)
     for name, run in runs.items():
@@ -146,9 +139,8 @@ def peers(birds: Birds, rscript: str | None, seed: int) -> Iterator[dict]:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--studies", nargs="+", default=["convergence", "prediction", "peers"])
+    parser.add_argument("--studies", nargs="+", default=["convergence", "prediction"])
     parser.add_argument("--priors", nargs="+", default=["cusp", "sis"])
-    parser.add_argument("--rscript", default=shutil.which("Rscript"), help="an Rscript with Hmsc")
     parser.add_argument("--seed", type=int, default=100)
     options = parser.parse_args()
     warnings.simplefilter("ignore", torchfa.ConvergenceWarning)
@@ -157,7 +149,6 @@ if __name__ == "__main__":
         "convergence": convergence(birds, options.priors, options.seed),
         "prediction": prediction(birds, options.priors, options.seed),
         "cross-validation": cross_validation(birds, options.priors, options.seed),
-        "peers": peers(birds, options.rscript, options.seed),
     }
     for study in options.studies:
         report(study, studies[study])

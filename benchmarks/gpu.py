@@ -22,7 +22,7 @@ import numpy as np
 import torch
 
 import torchfa
-from benchmarks.measure import Run, report, standardized, timed_fit
+from benchmarks.measure import Run, report, standardized, timed_fit, verdict
 from torchfa.kernels import fused
 from torchfa.priors import CUSP, MGP
 from torchfa.samplers import Gibbs
@@ -42,9 +42,7 @@ def twins_off_and_on(device: str) -> Iterator[str]:
 
 
 def against(name: str, value: float, sign: str, target: float) -> dict[str, Any]:
-    met = value >= target if sign == ">=" else value <= target
-    verdict = "not measured" if math.isnan(value) else "met" if met else "MISSED"
-    return {name: value, f"target {sign} {target:g}": verdict}
+    return {name: value, f"target {sign} {target:g}": verdict(value, sign, target)}
 
 
 def clock(device: str) -> float:

@@ -15,6 +15,8 @@ from torchfa.model.identified import sample_pairs
 from torchfa.posterior.diagnostics import diagnose
 from torchfa.samplers import State, Sweep
 
+_BATCHES = 8  # in each chain
+
 
 class Run(NamedTuple):
     """`draws` (chain, draw, quantity) of identified quantities, made in `seconds` after warm-up."""
@@ -28,8 +30,15 @@ class Run(NamedTuple):
             "ms/chain-sweep": 1000 * self.seconds / (chains * sweeps),
             "ESS/s": table["ess_bulk"].median() / self.seconds,
             "least ESS/s": table["ess_bulk"].min() / self.seconds,
+            "by batch means": self._batch_mean_ess() / self.seconds,
             "R-hat": table["r_hat"].max(),
         }
+
+    def _batch_mean_ess(self) -> float:
+        """A second opinion: a sweep that oscillates can fool an estimate from autocorrelations."""
+        draws = self.draws[..., self.draws.std((0, 1)) > 0].astype(np.float64)
+        means = np.concatenate([part.mean(1) for part in np.array_split(draws, _BATCHES, 1)])
+        return len(means) * np.median(draws.var((0, 1)) / means.var(0, ddof=1))
 
 
 def timed_fit(data: Any, prior: Any, **settings: Any) -> tuple[torchfa.Posterior, float, float]:
@@ -62,6 +71,13 @@ def run_textbook(data: pd.DataFrame, columns: int, warmup: int, sweeps: int) -> 
         return Run(np.array([entries]), time.perf_counter() - started)
 
 
-def report(title: str, rows: Iterable[Mapping[str, Any]]) -> None:
-    table = pd.DataFrame(rows).to_string(index=False, na_rep="", float_format="{:.4g}".format)
-    print(f"\n{title}\n{table}", flush=True)
+def verdict(value: float, sign: str, target: float) -> str:
+    met = value >= target if sign == ">=" else value <= target
+    return "not measured" if np.isnan(value) else "met" if met else "MISSED"
+
+
+def report(title: str, rows: Iterable[Mapping[str, Any]]) -> pd.DataFrame:
+    table = pd.DataFrame(rows)
+    text = table.to_string(index=False, na_rep="", float_format="{:.4g}".format)
+    print(f"\n{title}\n{text}", flush=True)
+    return table

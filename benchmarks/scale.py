@@ -35,10 +35,17 @@ def cost(name: str, job: Callable[[], object]) -> dict:
     }
 
 
+def default_fit(shape: tuple[int, int, int]) -> tuple[torchfa.Posterior, dict]:
+    data, fits = torchfa.simulate(*shape, seed=100).data, []
+    row = cost("fit", lambda: fits.append(torchfa.fit(data, seed=0, device="cpu", progress=False)))
+    return fits[0], row
+
+
 def wide() -> Iterator[dict]:
-    data, fits = torchfa.simulate(108, 22283, 9, seed=100).data, []
-    yield cost("fit 108 x 22,283", lambda: fits.append(torchfa.fit(data, seed=0, progress=False)))
-    (fit,), some = fits, data.columns[:500]
+    shape = (108, 22283, 9)
+    (fit, row), data = default_fit(shape), torchfa.simulate(*shape, seed=100).data
+    yield row
+    some = data.columns[:500]
     structure = ("summary", "loadings", "scores", "variance_explained")
     for name in (*structure, "predict", "predict_interval", "check", "waic", "loo", "map_loadings"):
         yield cost(name, getattr(fit, name))
@@ -49,11 +56,6 @@ def wide() -> Iterator[dict]:
     with tempfile.TemporaryDirectory() as folder:
         yield cost("save", lambda: fit.save(Path(folder) / "fit.nc"))
         yield cost("report", lambda: torchfa.report.write_report(fit, Path(folder) / "fit.html"))
-
-
-def large() -> Iterator[dict]:
-    data = torchfa.simulate(20_000, 2000, 10, seed=100).data
-    yield cost("fit 20,000 x 2,000", lambda: torchfa.fit(data, seed=0, progress=False))
 
 
 def new_rows() -> Iterator[dict]:
@@ -90,7 +92,7 @@ def tall() -> Iterator[dict]:
 
 
 if __name__ == "__main__":
-    studies = {each.__name__: each for each in (wide, large, new_rows, growth, tall)}
+    studies = {each.__name__: each for each in (wide, new_rows, growth, tall)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("study", choices=studies, help="one at a time, so that memory starts clean")
     warnings.simplefilter("ignore")

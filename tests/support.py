@@ -6,6 +6,7 @@ from pathlib import Path
 import xarray as xr
 
 import torchfa
+from torchfa.samplers import Gibbs
 from torchfa.testing.geweke import tiny_sampler
 
 BUILT_IN = [
@@ -19,6 +20,22 @@ for plug_in in [
 ]:
     importlib.import_module(f"{plug_in.parent.name}.{plug_in.stem}")
 PLUG_INS = [name for name in torchfa.registered_priors() if name not in BUILT_IN]
+MODELS = [
+    *((prior, "gaussian") for prior in (*BUILT_IN, *PLUG_INS)),
+    *(("cusp", likelihood) for likelihood in ("probit", "ordinal", "count")),
+]
+
+
+def data_for(likelihood):
+    data = torchfa.simulate(80, 8, 2, likelihood=likelihood, seed=0).data
+    return data + 10 * (likelihood == "gaussian")  # BeG needs positive values
+
+
+def finished_run(prior, likelihood, graph, **settings):
+    sampler = torchfa.Sampler(data_for(likelihood), prior, likelihood=likelihood, **settings)
+    gibbs = Gibbs(sampler.state, sampler.schedule, graph=graph)
+    gibbs.run([sampler.trace])
+    return sampler, gibbs
 
 
 def quick_fit(data, prior="cusp", **settings):
