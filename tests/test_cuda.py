@@ -1,6 +1,5 @@
 """Whole sweeps and fits on a GPU, for every prior, with the Triton twins off and on."""
 
-
 import pytest
 import torch
 from torch.profiler import profile, record_function

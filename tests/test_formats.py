@@ -38,6 +38,7 @@ def test_a_stored_posterior_opens_whole(path):
     assert "2 chains x 5 draws" in posterior.summary()
 
 
+@pytest.mark.filterwarnings("ignore:.*too old to say")
 @pytest.mark.parametrize("folder", sorted(FOLDER.glob("checkpoint_*")), ids=lambda path: path.stem)
 def test_a_stored_checkpoint_resumes(folder, tmp_path):
     copy, sweeps = shutil.copytree(folder, tmp_path / "copy"), []

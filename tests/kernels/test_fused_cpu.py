@@ -1,16 +1,20 @@
 """Each numba twin against its torch version, or against SciPy."""
 
 import inspect
+from concurrent.futures import ThreadPoolExecutor
 
+import numba
 import numpy as np
 import pytest
 import torch
 from scipy import stats
 
+import torchfa
 from tests.kernels import twin_checks
 from torchfa.kernels import fused, linalg
 from torchfa.kernels.fused import cpu
-from torchfa.kernels.fused.cpu import launch
+from torchfa.kernels.fused.cpu import cache, launch
+from torchfa.samplers import Gibbs
 
 CHECKED_BELOW = ("fill_normal", "fill_uniform", "shared_product")
 
@@ -60,3 +64,42 @@ def test_the_switch_turns_twins_off(monkeypatch):
     monkeypatch.setitem(fused.ENABLED, "cpu", False)
     expected = torch.randn(5000, generator=torch.Generator().manual_seed(0))
     assert torch.equal(twin_checks.stream("cpu").normal((5000,)), expected)
+
+
+def halve(values):
+    return values / 2
+
+
+def test_the_cache_is_used_unless_it_is_stale_or_damaged(tmp_path, monkeypatch):
+    def hits():
+        compiled = launch.kernel(halve)
+        assert compiled(3.0) == 1.5
+        return sum(compiled.stats.cache_hits.values())
+
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
+    assert [hits(), hits()] == [0, 1]
+    monkeypatch.setattr(cache, "_SOURCES", "edited")
+    assert [hits(), hits()] == [0, 1]
+    for path in tmp_path.rglob("*.nb?"):
+        path.write_bytes(b"")
+    assert [hits(), hits()] == [0, 1]
+
+
+def test_twins_work_after_the_pool_has_closed(monkeypatch):
+    expected, closed = twin_checks.stream("cpu").normal((3, 1001)), ThreadPoolExecutor()
+    closed.shutdown()
+    monkeypatch.setattr(launch, "_pool", lambda process: closed)
+    monkeypatch.setattr(launch, "_NANOSECONDS_PER_THREAD", 1)
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 3)
+    assert torch.equal(twin_checks.stream("cpu").normal((3, 1001)), expected)
+
+
+@pytest.mark.parametrize("prior", ["mgp", "sis", "flexmsfa"])
+def test_twins_ignore_the_default_device(prior):
+    data = torchfa.simulate(100, 20, 2, likelihood="ordinal", seed=0).data
+    sampler = torchfa.Sampler(data, prior, likelihood="ordinal", warmup=10, draws=1, device="cpu")
+    gibbs = Gibbs(sampler.state, sampler.schedule)
+    gibbs.run()
+    with torch.device("meta"):
+        gibbs.runner(sampler.schedule[-1].steps)
+    assert sampler.state["loadings"].isfinite().all()

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 
+from priors.horseshoe import Horseshoe
 from tests.support import BUILT_IN, PLUG_INS
 from torchfa import Sampler, registered_priors
 from torchfa.model import births, linear_moves, noise
@@ -87,3 +88,23 @@ def test_a_subclass_that_changes_the_prior_loses_its_parents_moves():
         schedule = Sampler(torch.eye(5), Tighter()).schedule
     inherited = {CUSP.scale, CUSP._birth_or_death}
     assert not inherited & {getattr(step.update, "__func__", None) for step in schedule[-1].steps}
+
+
+def test_a_subclass_of_sis_loses_the_moves_that_read_its_variances():
+    class OneVariance(SIS):
+        def loading_precision(self, state):
+            return state.full((), 2.0)[:, None, None]
+
+    with pytest.warns(UserWarning, match="runs without SIS"):
+        sampler = Sampler(torch.eye(5), OneVariance(), warmup=20, draws=5)
+    sampler.run(progress=False)
+    assert not {"shear", "collapsed rotation"} & {step.name for step in sampler.schedule[-1].steps}
+
+
+@pytest.mark.parametrize("size", [(1, 1, 3), (1, 1, 1)])
+def test_a_mask_may_be_of_numbers_and_lack_axes(size):
+    class Masked(Horseshoe):
+        def loading_mask(self, state):
+            return torch.ones(size)
+
+    check_geweke(Masked(n_factors=3), chains=500)

@@ -22,7 +22,7 @@ def scan_loadings(
     entry's gate is drawn first, with the entry integrated out.
     """
     loadings, dtype = state["loadings"].mT, state.dtype
-    precision = precision if mask is None else precision.where(mask, torch.inf)
+    precision = precision if mask is None else precision.where(mask.bool(), torch.inf)
     thresholds = None
     if gate_logit is not None:
         thresholds = state.random.uniform(loadings.shape).logit_().sub_(gate_logit.mT.to(dtype))

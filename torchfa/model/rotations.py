@@ -40,9 +40,10 @@ def rotate(state: State, precision: Tensor, active: Tensor | None = None) -> Upd
     along = torch.linalg.vecdot(contrast * (x - y), x + y) / 4
     across = torch.linalg.vecdot(contrast * x, y) / 2
 
-    gram, contrast = gram / (gauge * gauge.mT), weight[chain, pairs].diff()
-    along = along - (contrast * diagonal(gram)[chain, pairs].diff())[..., 0] / 4
-    across = across + (contrast * gram[chain, *pairs.split(1, 2)])[..., 0] / 2
+    # The scores' prior adds the same terms, with the weights for precisions.
+    gram, weight_contrast = gram / (gauge * gauge.mT), weight[chain, pairs].diff()
+    along = along - (weight_contrast * diagonal(gram)[chain, pairs].diff())[..., 0] / 4
+    across = across + (weight_contrast * gram[chain, *pairs.split(1, 2)])[..., 0] / 2
 
     angle = state.random.von_mises(across.atan2(along), along.hypot(across)) / 2
     if active is not None:

@@ -194,7 +194,11 @@ class Prior(ABC):
             precision, mask = self.loading_prior(state)
             if mask is not None and mask.shape[1] > 1:
                 return {}  # mixing the columns would fill in their zeros
-            return move(state, precision, None if mask is None else mask[:, 0])
+            return move(
+                state,
+                precision,
+                None if mask is None else mask[:, 0].bool().expand(state.shape("factor")),
+            )
 
         relaxed_shear = functools.partial(shear, relaxation=relaxation)
         # With few variables the shear is not held back by the loadings' prior, and needs less help.

@@ -17,9 +17,10 @@ from torchfa.model.gates import draw_gate_effects
 from torchfa.model.linear_moves import shear_sparse
 from torchfa.model.observations import Observations
 from torchfa.model.sparse_rotation import rotate_sparse
+from torchfa.priors import guards
 from torchfa.priors.cusp import CUSP
 from torchfa.priors.registry import register_prior
-from torchfa.samplers import Quantity, Schedule, Stage, State, Step, Update, Variable
+from torchfa.samplers import Quantity, Stage, State, Step, Update, Variable
 
 _MOST_RESHEARED = 2000  # variables; with more, a second shear costs as much as a sweep
 
@@ -113,8 +114,13 @@ class SIS(CUSP):
         return super().rank_moves(data) * (1 if data.intervals is None else 4)
 
     def basis_moves(self, data: Observations, relaxation: float) -> list[Step]:
+        return guards.if_still_valid(self, "sparse_moves", relaxation)
+
+    def sparse_moves(self, relaxation: float) -> list[Step]:
+        """Changes of basis that allow for the zeros, and assume this very prior."""
+
         def shear(state: State) -> Update:
-            precision = self.loading_precision(state)[:, 0]
+            precision = 1 / state["column_variance"]
             return shear_sparse(state, precision, state["column_active"], relaxation)
 
         return [Step("collapsed rotation", self._rotate, 2), Step("shear", shear)]
@@ -147,7 +153,10 @@ class SIS(CUSP):
         stages = self._dense.stages(data, warmup)[:2] + super().stages(data, warmup)[2:]
         stages[2].enter = _turn_by_varimax
         all_pairs = functools.partial(self._rotate, pairs=data.sizes["variable"])
-        Schedule(stages[2:3]).replace("collapsed rotation", Step("collapsed rotation", all_pairs))
+        stages[2].steps = [
+            Step(step.name, all_pairs) if step.name == "collapsed rotation" else step
+            for step in stages[2].steps
+        ]
         return stages
 
     def _ceiling(self, state: State) -> float:

@@ -153,7 +153,12 @@ class Checkpoint:
     def _refuse_differences(self, saved: Mapping[str, Any]) -> None:
         if saved["format"] > FORMAT_VERSION:
             raise ValueError(f"'{self.folder}' was saved by a later torchfa. Upgrade to resume it.")
-        if saved["format"] == 1:  # it does not say whether its steps were the default ones
+        if saved["format"] == 1:
+            warnings.warn(
+                f"The checkpoint in '{self.folder}' is too old to say whether its schedule had "
+                "been edited. If it had, make the same edits or choose another folder.",
+                stacklevel=2,
+            )
             saved["settings"]["steps"] = self.settings["steps"]
         differences = []
         for name in dict.fromkeys([*self.settings, *saved["settings"]]):

@@ -77,14 +77,15 @@ def pivot(state: State[Mixtures], rounds: int, tune: bool) -> Update:
 
     triples, steps = random_factors(state, moves, 3), _steps(state, "pivot_step", moves)
     growth, still = steps.expm1(), torch.zeros_like(steps)
+
+    def by_factor(*on_triple: Tensor) -> Tensor:
+        """(move, candidate, chain, factor, 1), and zero outside the triple."""
+        values, zeros = torch.cat(on_triple, 3), still.expand(-1, -1, -1, state.sizes["factor"], 1)
+        return zeros.scatter(3, triples[:, None].expand_as(values), values)
+
+    stretches = by_factor(growth, still, (-steps).expm1())
     # What the third factor gains comes out of the first: only the pair's total matters.
-    on_triple = [growth, still, (-steps).expm1()], [-growth, still, growth]
-    stretches, transfers = (
-        still.expand(-1, -1, -1, state.sizes["factor"], 1).scatter(
-            3, triples[:, None].expand(-1, steps.shape[1], -1, -1, -1), torch.cat(each, 3)
-        )
-        for each in on_triple
-    )
+    transfers = by_factor(-growth, still, growth)
 
     outcomes = []
     for triple, step, stretch, transfer in zip(triples, steps, stretches, transfers, strict=True):

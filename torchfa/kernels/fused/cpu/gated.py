@@ -10,6 +10,7 @@ from torch import Tensor
 from torchfa.kernels.fused.cpu.launch import kernel, launch
 from torchfa.kernels.fused.cpu.linalg import add_weighted_gram
 from torchfa.kernels.gated_shear import Partner
+from torchfa.kernels.linalg import identity_like
 
 _RUN = 32  # rows that are switched together; a run in which none switches is skipped
 
@@ -34,8 +35,8 @@ def shear_open_entries(
 ) -> tuple[Tensor, Tensor]:
     values = values.clone(memory_format=torch.contiguous_format)
     (chains, rows, cases), grams = values.shape, torch.stack([partner.gram, partner.fit], 1)
-    transform = torch.eye(rows, dtype=values.dtype).repeat(chains, 1, 1)
-    own = (values, gates, precision, weights.expand(chains, 1, cases))
+    transform = identity_like(partner.gram).repeat(chains, 1, 1)
+    own = (values, gates, precision.expand(gates.shape[:2]), weights.expand(chains, 1, cases))
     others = (transform, grams, partner.precision, partner.projected)
     work = values.numel() * rows * rows / 30
     launch(_shear, chains, work, *own, *others, in_use, normal, float(relaxation))

@@ -42,9 +42,9 @@ def interval_quantile(lower: Tensor, upper: Tensor, share: Tensor) -> Tensor:
 def _map(compiled: Any, outputs: int, *inputs: Tensor) -> Any:
     """Run an elementwise kernel. The results are in the precision of the first input."""
     like, size = inputs[0], inputs[0].numel()
-    if size < _FEWEST or any(each.shape != like.shape for each in inputs):
+    if size < _FEWEST or any(each.shape != like.shape or each.requires_grad for each in inputs):
         return NotImplemented
-    results = [torch.empty(like.shape, dtype=torch.float64) for _ in range(outputs)]
+    results = [like.new_empty(like.shape, dtype=torch.float64) for _ in range(outputs)]
     arrays = (each.double().numpy().ravel() for each in (*inputs, *results))
     launch(compiled, size, 5 * size, *arrays)
     return results[0].to(like.dtype) if outputs == 1 else tuple(r.to(like.dtype) for r in results)

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import itertools
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -10,6 +11,8 @@ from typing import Any, cast
 import numba
 import torch
 from torch import Tensor
+
+from torchfa.kernels.fused.cpu.cache import KernelCache
 
 _NANOSECONDS_PER_THREAD = 400_000  # less work than this does not pay for starting one
 _jit: Any = functools.partial(cast(Any, numba.njit), error_model="numpy", no_cfunc_wrapper=True)
@@ -22,7 +25,7 @@ def kernel(function: Callable) -> Any:
     """Compile with sums free to be reordered, so that they vectorise. NaN keeps its meaning."""
     compiled = _jit(function, fastmath={"contract", "reassoc"}, nogil=True)
     with contextlib.suppress(RuntimeError):  # with nowhere to write, each process compiles anew
-        compiled.enable_caching()
+        compiled._cache = KernelCache(function)
     return compiled
 
 
@@ -37,9 +40,15 @@ def launch(compiled: Callable, jobs: int, nanoseconds: float, *arguments: Any) -
         compiled(0, jobs, *arrays)
         return
     ends = [jobs * (thread + 1) // threads for thread in range(threads)]
-    others = _pool(os.getpid()).map(lambda *span: compiled(*span, *arrays), ends, ends[1:])
+    others = []
+    for span in itertools.pairwise(ends):
+        try:
+            others.append(_pool(os.getpid()).submit(compiled, *span, *arrays))
+        except RuntimeError:  # pools close when the main thread ends, though others may run on
+            compiled(*span, *arrays)
     compiled(0, ends[0], *arrays)
-    list(others)
+    for other in others:
+        other.result()
 
 
 @functools.cache

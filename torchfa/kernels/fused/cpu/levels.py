@@ -17,7 +17,7 @@ def look_up(table: Tensor, level: Tensor) -> Tensor:
 
 
 def level_moments(x: Tensor, y: Tensor, level: Tensor, top: int) -> Tensor:
-    sums = torch.zeros((len(x), x.shape[2], top + 1, 5), dtype=torch.float64)
+    sums = x.new_zeros((len(x), x.shape[2], top + 1, 5), dtype=torch.float64)
     launch(_moments, len(x), 2 * x.numel(), x, y, _with_chains(level), sums)
     return sums[:, :, 1:].mT
 

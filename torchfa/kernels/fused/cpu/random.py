@@ -31,7 +31,7 @@ def _fill(compiled: Any, nanoseconds: float, out: Tensor, generator: torch.Gener
     size = out.numel()
     if size < _FEWEST or out.dtype != torch.float32:
         return NotImplemented
-    start = torch.empty(1, dtype=torch.int64).random_(generator=generator)
+    start = out.new_empty(1, dtype=torch.int64).random_(generator=generator)
     flat, half = out.numpy().reshape(-1), (size + 1) // 2
     # Each word gives two numbers. In an odd size, the last word's second one has no place.
     launch(compiled, size - half, size * nanoseconds, start, flat[:half], flat[half:])
