@@ -35,7 +35,7 @@ def covariance_entries(state: State) -> Quantity:
         if scale_free:
             variance = noise + loadings.square().sum(-1)
             loadings = loadings / variance.sqrt()[..., None]
-        entries = (loadings[..., first, :] * loadings[..., second, :]).sum(-1)
+        entries = (loadings @ loadings.mT)[..., first, second]
         return (torch.ones_like(entries) if scale_free else entries + noise[..., first]).where(
             first == second, entries
         )

@@ -21,6 +21,7 @@ _POINTS = 300
 _MOST_CHAINS = 8
 _SECONDS_BETWEEN_WRITES = 2.0
 _PANEL_TIME_SHARE = 0.03
+_ENTRIES_SO_FAR = 24  # diagnosing all of them each time would cost a tenth of a short fit
 _PICTURE_SIZE = 400
 
 
@@ -61,22 +62,23 @@ class TensorBoard:
             values = [curve.measure(state)[:_MOST_CHAINS].clone() for curve in self._curves]
             self._pending.append((sweep.number, now, values))
         if due:
-            self._write(state, sweep.number, panels=now >= self._panels_due)
+            self._write(state, sweep.number, _ENTRIES_SO_FAR if now >= self._panels_due else 0)
 
     def close(self) -> None:
         try:
             if self._last is not None:
-                self._write(*self._last, panels=True)
+                self._write(*self._last, diagnostics.MOST_ENTRIES)
         finally:
             for writer in self._writers.values():
                 writer.close()
 
-    def _write(self, state: State, number: int, panels: bool) -> None:
+    def _write(self, state: State, number: int, entries: int) -> None:
+        """The panels come too if there are `entries` of each quantity to diagnose."""
         if all(state[name].sum().isfinite() for name in state.variables):
             self._write_curves(number)
-            if panels:
+            if entries:
                 started = time.time()
-                self._write_panels(state, number)
+                self._write_panels(state, number, entries)
                 self._panels_due = started + (time.time() - started) / _PANEL_TIME_SHARE
         for writer in self._writers.values():
             writer.flush()
@@ -102,7 +104,7 @@ class TensorBoard:
                 file: Any = self._writer(f"chain_{chain}").file_writer
                 file.add_summary(event, number, moment)
 
-    def _write_panels(self, state: State, number: int) -> None:
+    def _write_panels(self, state: State, number: int, entries: int) -> None:
         for array in self._arrays:
             for chain, values in enumerate(array.now(state)[:_MOST_CHAINS].double()):
                 if values.numel() and values.isfinite().all():
@@ -115,7 +117,7 @@ class TensorBoard:
         together.add_image("loadings/chain_0", _heat_map(aligned), number, dataformats="HWC")
         if draws := self.trace.collect():
             for name in self.diagnosed:
-                table = diagnostics.diagnose(draws[name].values, diagnostics.MOST_ENTRIES).dropna()
+                table = diagnostics.diagnose(draws[name].values, entries).dropna()
                 if len(table):
                     together.add_scalar(f"r_hat/{name}_largest", table["r_hat"].max(), number)
                     together.add_scalar(f"ess/{name}_least", table["ess_bulk"].min(), number)
