@@ -87,7 +87,7 @@ class CUSP(Prior):
 
     def rank_moves(self, data: Observations) -> list[Step]:
         # With many variables the move is dear, and it is seldom accepted.
-        every = 1 if data.sizes["variable"] <= 200 else 5
+        every = min(math.ceil(data.sizes["variable"] / 100), 5)
         return [] if self.n_factors else [Step("birth or death", self._birth_or_death, every)]
 
     def quantities(self, state: State) -> list[Quantity]:
