@@ -16,11 +16,17 @@ DATA, TRUTH = simulate(7, factors=3, rows=60, genes=100, decibels=25)
 
 
 def test_it_counts_the_factors_and_beats_vca(device):
-    posterior = quick_fit(DATA, BeG(max_factors=6), chains=4, warmup=900, draws=100, device=device)
+    posterior = quick_fit(DATA, BeG(max_factors=6), warmup=300, draws=100, device=device)
     assert posterior.n_factors == 3 == posterior.count_probabilities().idxmax()
     error = rmse(unmixed(posterior).proportions, TRUTH.proportions)
     assert error < min(0.04, rmse(vca(DATA, 3).proportions, TRUTH.proportions))
     assert "may be more" not in posterior.summary()
+
+
+def test_every_chain_finds_the_count_in_quiet_data():
+    sampler = torchfa.Sampler(simulate(1002, decibels=40)[0], BeG(), seed=0, device="cpu")
+    torchfa.samplers.Gibbs(sampler.state, sampler.schedule[:1]).run()
+    assert sampler.state["factor_on"].sum(1).tolist() == [4] * 4
 
 
 def test_it_says_when_the_count_reaches_the_cap():

@@ -9,10 +9,11 @@ from torch import Tensor
 from torchfa.data.encoding import Inputs
 from torchfa.model.observations import Observations
 from torchfa.model.simplex_densities import exchangeable_log_density
-from torchfa.priors.base import Prior, require_positive
+from torchfa.priors.base import ADAPT_EVERY, Prior, require_positive
 from torchfa.priors.beg import conditionals, forward, moves
 from torchfa.priors.beg.encoding import MixtureEncoding, known_signatures, mixture_table
 from torchfa.priors.beg.mixtures import Mixtures, log_likelihood, residual_squares, vertex_prior
+from torchfa.priors.beg.pruning import prune_inner_vertex
 from torchfa.priors.beg.warmup import annealing, start, start_at_the_count, tally_count
 from torchfa.priors.registry import register_prior
 from torchfa.samplers import Quantity, Stage, State, Step, Update, Variable
@@ -146,8 +147,9 @@ class BeG(Prior):
         stages, begin = [], self.start
         if self.n_factors is None:
             third, counting = warmup // 3, self.counting_sweep(tune=True)
+            prune = Step("prune", prune_inner_vertex, ADAPT_EVERY, on_host=True)
             stages = [
-                Stage("search", [*counting, annealing(third)], third, begin),
+                Stage("search", [prune, *counting, annealing(third)], third, begin),
                 Stage("count", [*counting, Step("tally", tally_count)], third),
             ]
             warmup, begin = warmup - 2 * third, start_at_the_count
