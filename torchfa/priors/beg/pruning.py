@@ -23,7 +23,7 @@ def prune_inner_vertex(state: State[Mixtures]) -> Update:
     points = state.data.values.cpu().numpy()
     price = points.shape[1] * math.log(len(points))
     for chain in np.flatnonzero(on.sum(1) > 1):
-        candidates = [k for k in np.flatnonzero(on[chain]) if k >= state.data.known]
+        candidates = [k for k in np.flatnonzero(on[chain]).tolist() if k >= state.data.known]
         without = {k: _handed_on(scores[chain], vertices[chain], on[chain], k) for k in candidates}
         misfits = {k: _misfit(points, proportions) for k, proportions in without.items()}
         affordable = _misfit(points, scores[chain]) + price * noise[chain]
