@@ -1,4 +1,4 @@
-"""Every CPU target beside its measurement, in one run of about a quarter of an hour."""
+"""Every CPU target beside its measurement, in one run of about seven minutes."""
 
 import argparse
 import math
