@@ -35,7 +35,8 @@ def covariance_entries(state: State) -> Quantity:
         if scale_free:
             variance = noise + loadings.square().sum(-1)
             loadings = loadings / variance.sqrt()[..., None]
-        entries = (loadings @ loadings.mT)[..., first, second]
+        # A matrix product would round by the size of the block, and a resumed run has other blocks.
+        entries = (loadings[..., first, :] * loadings[..., second, :]).sum(-1)
         return (torch.ones_like(entries) if scale_free else entries + noise[..., first]).where(
             first == second, entries
         )
