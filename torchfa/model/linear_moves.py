@@ -2,6 +2,7 @@
 
 The likelihood cannot see them, so they draw from the priors alone, along the very directions in
 which plain Gibbs sampling crawls. They hold for any prior with conditionally Gaussian loadings.
+Only `shear_sparse` changes the fit, where a loading has to stay zero.
 """
 
 import torch
@@ -14,6 +15,7 @@ from torchfa.kernels.scans import shear_rows
 from torchfa.model import statistics
 from torchfa.model.loadings import count_free
 from torchfa.model.rotations import random_order
+from torchfa.model.scores import transformed_scores
 from torchfa.samplers import State, Update
 
 
@@ -30,7 +32,7 @@ def shear(
         state.random.normal(gram.shape),
         relaxation,
     )
-    return {"loadings": loadings.mT, "scores": (transform @ state["scores"].mT).mT}
+    return {"loadings": loadings.mT, "scores": transformed_scores(state, transform)}
 
 
 def shear_sparse(state: State, precision: Tensor, active: Tensor, relaxation: float) -> Update:
@@ -50,7 +52,7 @@ def shear_sparse(state: State, precision: Tensor, active: Tensor, relaxation: fl
         state.random.normal(gram.shape).double(),
         relaxation,
     )
-    return {"loadings": loadings.mT, "scores": (transform.to(state.dtype) @ state["scores"].mT).mT}
+    return {"loadings": loadings.mT, "scores": transformed_scores(state, transform)}
 
 
 def scale_given_precision(state: State, precision: Tensor, mask: Tensor | None) -> Update:

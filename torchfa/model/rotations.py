@@ -12,10 +12,11 @@ from torchfa.kernels import fused
 from torchfa.kernels.givens import givens, pair_up, turn_heavy_rows
 from torchfa.kernels.linalg import diagonal
 from torchfa.model import statistics
+from torchfa.model.scores import transformed_scores
 from torchfa.samplers import State, Update
 
 _ANGLES = (6.0, 40.0)  # the range of the spread of a proposed angle, times sqrt(p)
-_ROUNDS, _FUSED_ROUNDS = 3, 32  # a fused round costs a fiftieth as much
+_ROUNDS, _FUSED_ROUNDS = 3, 32  # in torch, each round is dozens of operations
 
 
 def random_order(state: State, active: Tensor | None) -> Tensor:
@@ -51,7 +52,7 @@ def rotate(state: State, precision: Tensor, active: Tensor | None = None) -> Upd
     turn, ratio = givens(pairs, angle, size), gauge / gauge.mT
     return {
         "loadings": ((turn / ratio).to(state.dtype) @ loadings).mT,
-        "scores": _transformed_scores(state, turn * ratio),
+        "scores": transformed_scores(state, turn * ratio),
     }
 
 
@@ -79,13 +80,9 @@ def rotate_heavy_tailed(state: State, precision: Tensor, degrees: float) -> dict
     )
     return {
         "loadings": loadings.div_(gauge.to(state.dtype)).mT,
-        "scores": _transformed_scores(state, turn * (gauge / gauge.mT)),
+        "scores": transformed_scores(state, turn * (gauge / gauge.mT)),
     }
 
 
 def _square_gauge(state: State, precision: Tensor) -> Tensor:
     return precision ** (state.sizes["variable"] / (state.sizes["variable"] + state.data.rows))
-
-
-def _transformed_scores(state: State, transform: Tensor) -> Tensor:
-    return (transform.to(state.dtype) @ state["scores"].mT).mT

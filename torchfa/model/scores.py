@@ -41,6 +41,11 @@ def real_scores(state: State) -> Tensor:
     )
 
 
+def transformed_scores(state: State, transform: Tensor) -> Tensor:
+    """Each row's scores times `transform` (chain, new factor, old factor)."""
+    return (transform.to(state.dtype) @ state["scores"].mT).mT
+
+
 def _conditional(state: State) -> tuple[Tensor, Tensor, Tensor]:
     """The Cholesky factor of M, its inverse R, and the map from a row to the mean of `R^-T eta`."""
     gram = statistics.loading_gram(state)

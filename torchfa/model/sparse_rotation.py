@@ -7,6 +7,7 @@ from torchfa.kernels.linalg import identity_like
 from torchfa.kernels.random import RandomStream
 from torchfa.model import statistics
 from torchfa.model.rotations import random_order
+from torchfa.model.scores import transformed_scores
 from torchfa.samplers import State, Update
 
 _ANGLES = 4
@@ -55,7 +56,7 @@ def rotate_sparse(
     basis = identity_like(gram) + pick.mT @ (turn @ own - own).flatten(1, 3)
     return {
         "loadings": (loadings + pick.mT @ change.flatten(1, 3)).mT,
-        "scores": (basis.to(state.dtype) @ state["scores"].mT).mT,
+        "scores": transformed_scores(state, basis),
     }
 
 

@@ -115,7 +115,7 @@ def random_factors(state: State, count: int, size: int = 2) -> Tensor:
     """(count, chain, size, 1): ordered pairs or triples of the factors that are on.
 
     They go round a random circle, and then round it again with wider gaps, so that no pair comes
-    twice before all have come once. That mixes twice as fast as independent choices.
+    twice before all have come once. Independent choices would leave some waiting.
     """
     on = state["factor_on"]
     circle = (state.random.uniform(on.shape, torch.float64) - 2 * on).argsort()
